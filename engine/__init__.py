@@ -1,0 +1,1 @@
+"""Workflows, sheets and durable runs. Knows neither Slack nor the terminal."""

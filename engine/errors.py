@@ -1,0 +1,54 @@
+"""Errors that people read. Each message names the cause and the mend; none ever shows as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class RowcallError(Exception):
+    """`cause` is the message without what varies from row to row, so that cards can group errors by it."""
+
+    def __init__(self, message: str, cause: str | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause or message
+
+
+class Refused(RowcallError):
+    """Bad input or a forbidden request. Nothing ran."""
+
+
+class BadValue(RowcallError):
+    """A value that does not fit its type, or a template that cannot be rendered with it."""
+
+
+class StepFailed(RowcallError):
+    """A definite refusal: the effect did not happen, and trying again would not help."""
+
+
+class NotDone(RowcallError):
+    """The effect surely did not happen, and may work later."""
+
+    def __init__(self, message: str, cause: str | None = None, *, retry_after: float | None = None) -> None:
+        super().__init__(message, cause)
+        self.retry_after = retry_after
+
+
+class Throttled(NotDone):
+    """The other side asked everyone to slow down. It slows the whole connection and uses up no tries."""
+
+
+class CredentialsRefused(RowcallError):
+    """The effect did not happen, and no row can work until an admin acts. It pauses the run and fails no row."""
+
+
+class InDoubt(RowcallError):
+    """Nobody can know whether the effect happened."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, with its leading space; empty when nothing is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def shorten(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

@@ -1,0 +1,1 @@
+"""Files to checked rows, and rows back to workbooks."""

@@ -1,0 +1,128 @@
+"""What the rest of the engine asks of a sheet, and what it gets back. Light enough for any module to import."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from engine.errors import Refused
+from engine.values import Fields, Value
+
+if TYPE_CHECKING:
+    from engine.workflow.types import Input
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file. Whatever is left out is worked out, or refused as ambiguous."""
+
+    sheet: str | None = None
+    header_row: int | None = None
+    encoding: str | None = None
+    locale: str | None = None
+    include_hidden: bool = False
+    mapping: Mapping[str, str] = field(default_factory=dict)  # an input's name: the header or column-N that holds it
+
+
+@dataclass(frozen=True)
+class SheetFile:
+    path: Path
+    name: str
+
+
+class Records(Protocol):
+    """Rows that come from a list or a table and not from a file."""
+
+    @property
+    def headers(self) -> list[str]: ...
+
+    def __iter__(self) -> Iterator[tuple[int, list[Value]]]:
+        """Each row with its number, rising. Can be read more than once."""
+
+
+class Rehearsal(Protocol):
+    """Renders the templates that depend only on the row."""
+
+    def check(self, fields: Fields) -> None:
+        """Raises BadValue. Leaves `fields` as it found them."""
+
+    def findings(self) -> Value:
+        """What it learnt from all rows, for `Report.findings`."""
+
+
+@dataclass(frozen=True)
+class Wants:
+    """What a workflow needs from each row."""
+
+    declared: Mapping[str, "Input"] = field(default_factory=dict)
+    implied: frozenset[str] = frozenset()  # undeclared names: the sheet must have them, and a blank is empty text
+    supplied: frozenset[str] = frozenset()  # of those, the ones that a caller gives when the sheet has no such column
+    given: frozenset[str] = frozenset()  # typed as name=value, so a column of that name is refused
+    every_column: bool = False  # the other columns become fields too
+    key: tuple[str, ...] = ()
+    identity: bytes | None = None  # mixed into each row's digest; None when rows are not remembered
+    rehearsal: Callable[[], Rehearsal] | None = None  # called in the reading process, so it can be pickled
+
+
+class CheckedRow(NamedTuple):
+    number: int  # the sheet's own
+    state: str  # pending, failed or skipped
+    cells: bytes  # all of the user's own cells, packed, for the results workbook
+    fields: bytes  # a packed list: the values of `Report.names`
+    error: str | None  # "C14: 'n/a' is not a number", or why it is skipped
+    cause: str | None
+    digest: bytes | None  # 16 bytes: of the key, or else of the cells in use
+    nth: int  # how many earlier rows of this file have the same digest
+    follows: str | None  # the row's `Rowcall Run` cell, in a results workbook
+
+
+@dataclass
+class Fault:
+    """Bad cells that share a cause."""
+
+    cause: str
+    count: int
+    examples: list[str]  # the first few messages, each with its address
+
+
+@dataclass
+class Figures:
+    """Of one declared decimal column, over the rows that will run."""
+
+    column: str
+    sum: Decimal
+    maximum: Decimal
+
+
+@dataclass
+class Report:
+    """What the check found: the card's content."""
+
+    sheet: str | None = None
+    sheets: list[str] = field(default_factory=list)
+    header_row: int | None = None
+    columns: list[str] = field(default_factory=list)  # the user's own headers; column-N for a blank one
+    names: list[str] = field(default_factory=list)  # the fields that each row gives
+    total: int = 0
+    bad: int = 0
+    hidden: int = 0
+    identical: int = 0  # rows that repeat an earlier one; skipped only with a key
+    faults: list[Fault] = field(default_factory=list)
+    figures: list[Figures] = field(default_factory=list)
+    blanks: dict[str, int] = field(default_factory=dict)  # empty cells in each undeclared column that is used
+    notes: list[str] = field(default_factory=list)  # what was assumed, or could not be checked
+    findings: Value = None
+
+
+class Unsettled(Refused):
+    """The file can be read in more than one way. One of `choices`, as the `option` of a Reading, settles it."""
+
+    def __init__(self, message: str, option: str = "", choices: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.option = option
+        self.choices = dict(choices or {})  # the option's value: how a sample cell then reads
+
+
+class Misfit(Refused):
+    """The sheet lacks columns that the workflow needs."""

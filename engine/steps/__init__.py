@@ -1,0 +1,1 @@
+"""The step kinds, one to a file. `registry` lists them."""

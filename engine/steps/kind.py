@@ -1,0 +1,138 @@
+"""What a step kind is. Its pydantic model gives validation, the JSON Schema and the reference page."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Collection, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
+
+from engine.values import Fields, File, Table, Value
+from engine.workflow.spec import Location, Spec
+from engine.workflow.templates import Dynamic
+
+if TYPE_CHECKING:
+    from engine.connections import Connections
+    from engine.settings import Settings
+    from engine.workflow.types import Input
+
+Effect = Literal["read", "repeatable", "once"]
+Request = dict[str, Value]
+"""A step's fields after rendering. It is journaled and shown to people, so it never holds a secret."""
+Outputs = dict[str, Value]
+Page = list[tuple[int, list[Value]]]
+"""Some rows of a table, each with its number."""
+
+
+class Kind(Spec):
+    kind: ClassVar[str]
+    """The key that names this kind in a step."""
+    outputs_: ClassVar[tuple[str, ...]] = ()
+
+    def output_names(self) -> Collection[str] | None:
+        """The outputs besides `failed` and `error`; None when only running it can tell."""
+        return self.outputs_
+
+    def attach(self, read: Callable[[str], bytes]) -> Iterable[Dynamic]:
+        """Takes in the home's files that the step names, such as `rules/big.sql`, which become part of the version.
+
+        Returns the templates found in them. `read` raises Refused for a missing file.
+        """
+        return ()
+
+    def own_names(self) -> Collection[str]:
+        """Names that the step itself gives to its attached templates, so that they are no implied inputs."""
+        return ()
+
+    def problems(self, settings: Settings) -> Iterable[tuple[Location, str]]:
+        """What `check` should report beyond the model's own validation, each located within this step's fields."""
+        return ()
+
+
+class Action(Kind):
+    """A kind that does something. Rendering is pure; the host journals around `perform`."""
+
+    noun: ClassVar[str] = "step"
+    """What the card counts: "412 requests to crm"."""
+
+    def connection_name(self) -> str | None:
+        name: str | None = getattr(self, "connection", None)
+        return name
+
+    def effect(self, settings: Settings) -> Effect:
+        return "once"
+
+    def is_keyed(self, settings: Settings) -> bool:
+        """Whether it is repeatable only because the other side drops a repeated `context.key`."""
+        return False
+
+    def render(self, fields: Fields) -> Request:
+        """Raises BadValue."""
+        raise NotImplementedError
+
+    def describe(self, request: Request) -> str:
+        """The request as people see it before they press Start."""
+        raise NotImplementedError
+
+    async def perform(self, request: Request, context: Context) -> Outputs:
+        """Raises StepFailed, NotDone, Throttled, CredentialsRefused or InDoubt; anything else counts as in doubt.
+
+        It keeps to `context.timeout` by itself, since only it knows whether the request had left by then.
+        """
+        raise NotImplementedError
+
+
+class Context(Protocol):
+    """What `perform` may use."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def connections(self) -> Connections: ...
+
+    @property
+    def tables(self) -> Tables: ...
+
+    @property
+    def files(self) -> Files: ...
+
+    @property
+    def effect(self) -> Effect:
+        """The step's effect, as the author may have overridden it."""
+
+    @property
+    def timeout(self) -> float:
+        """Seconds."""
+
+    @property
+    def key(self) -> str:
+        """The idempotency key of a keyed step."""
+
+
+class Tables(Protocol):
+    async def open(
+        self,
+        rows: Value,
+        *,
+        types: Mapping[str, Input] | None = None,
+        sheet: str | None = None,
+        header_row: int | None = None,
+        locale: str | None = None,
+    ) -> Table:
+        """A file, list, table or table's id as a table that no longer changes. A bad cell raises StepFailed."""
+
+    def pages(self, table: Table) -> AsyncIterator[Page]: ...
+
+    async def save(self, columns: list[str], pages: AsyncIterable[Page]) -> Table:
+        """Makes a table in flat memory, however many rows come."""
+
+
+class Files(Protocol):
+    def path(self, file: File) -> Path:
+        """Where to read its bytes."""
+
+    def scratch(self) -> Path:
+        """A fresh path to write to, for `keep`."""
+
+    async def keep(self, path: Path, name: str) -> File:
+        """Moves a finished scratch file into the home, durably."""

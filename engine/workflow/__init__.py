@@ -1,0 +1,1 @@
+"""The workflow language: its model, templates, types, YAML and checks."""

@@ -1,0 +1,198 @@
+"""The declared type of an input or variable, and its limits. Nothing is ever rounded or cut to fit."""
+
+import datetime as dt
+import functools
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Annotated, Any, Literal, NoReturn
+
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
+
+from engine.errors import BadValue, shorten
+from engine.values import File, Placeholder, Table, Value, as_text
+from engine.workflow.spec import Spec
+
+TypeName = Literal[
+    "text", "integer", "decimal", "boolean", "date", "datetime", "email", "user",
+    "record", "list", "table", "file", "template",
+]  # fmt: skip
+
+_NUMBER = re.compile(r"[+-]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})", re.ASCII)
+_EMAIL = re.compile(r"[^\s@<>(),;:\"\\\[\]]{1,64}@([^\W_][\w-]{0,62}\.)+[^\W_][\w-]{1,62}")
+_MEMBER = re.compile(r"<@([UW][A-Z0-9]+)(?:\|[^>]*)?>|([UW][A-Z0-9]{8,})")
+_TRUTH = {"true": True, "yes": True, "y": True, "1": True, "false": False, "no": False, "n": False, "0": False}
+
+
+class Declared(Spec):
+    """A type with its limits."""
+
+    type: TypeName = "text"
+    description: str = ""
+    length: PositiveInt | None = None
+    """The most characters, or the most items of a list."""
+    precision: PositiveInt | None = None
+    """The most digits in all."""
+    scale: NonNegativeInt | None = None
+    """The most digits after the point."""
+    min: Any = None
+    max: Any = None
+    one_of: list[Any] | None = None
+    pattern: re.Pattern[str] | None = None
+    """A regular expression that the whole text must match."""
+
+    def convert(self, value: Value) -> Value:
+        """The value as this type, or BadValue. Text must be plain: `1234.50`, `2026-04-13`. None stays none."""
+        if value is None or type(value) is Placeholder:
+            return value
+        typed = _CONVERTERS[self.type](value)
+        return self._within_limits(typed) if self._limited else typed
+
+    @functools.cached_property
+    def _limited(self) -> bool:
+        return bool(self.model_fields_set & {"length", "precision", "scale", "min", "max", "one_of", "pattern"})
+
+    @functools.cached_property
+    def _choices(self) -> dict[Value, Value]:
+        choices = [_CONVERTERS[self.type](choice) for choice in self.one_of or ()]
+        return {_folded(choice): choice for choice in choices} | {choice: choice for choice in choices}
+
+    def _within_limits(self, value: Value) -> Value:
+        if self.one_of is not None:
+            if (choice := self._choices.get(value, self._choices.get(_folded(value)))) is None:
+                _refuse(value, f"is not one of {', '.join(map(as_text, self.one_of))}")
+            value = choice
+        if self.length is not None and len(value if isinstance(value, list) else as_text(value)) > self.length:
+            _refuse(value, f"is longer than {self.length}")
+        if self.pattern is not None and not self.pattern.fullmatch(as_text(value)):
+            _refuse(value, f"does not match {self.pattern.pattern}")
+        if self.min is not None and _comparable(value) < _comparable(_CONVERTERS[self.type](self.min)):
+            _refuse(value, f"is below the minimum of {as_text(self.min)}")
+        if self.max is not None and _comparable(value) > _comparable(_CONVERTERS[self.type](self.max)):
+            _refuse(value, f"is above the maximum of {as_text(self.max)}")
+        if self.precision is not None or self.scale is not None:
+            self._check_digits(value)
+        return value
+
+    def _check_digits(self, number: int | Decimal) -> None:
+        whole, _, fraction = as_text(number).lstrip("-0").partition(".")
+        places = len(fraction.rstrip("0"))
+        if self.scale is not None and places > self.scale:
+            _refuse(number, f"has more than {self.scale} decimal places")
+        if self.precision is not None and len(whole) + (self.scale or places) > self.precision:
+            _refuse(number, f"needs more than {self.precision} digits")
+
+
+class Input(Declared):
+    """A value from the row's columns, from `name=value`, or from the caller."""
+
+    optional: bool = False
+    default: Any = None
+
+    @property
+    def required(self) -> bool:
+        return not self.optional and self.default is None
+
+
+class Variable(Declared):
+    """A value that the workflow itself sets. No column can."""
+
+    value: Any = None
+
+
+def _spelled_out(written: Any) -> Any:
+    return {"type": written} if isinstance(written, str) else written
+
+
+InputOrType = Annotated[Input, BeforeValidator(_spelled_out, json_schema_input_type=TypeName | Input)]
+VariableOrType = Annotated[Variable, BeforeValidator(_spelled_out, json_schema_input_type=TypeName | Variable)]
+
+
+def _refuse(value: Value, fault: str) -> NoReturn:
+    raise BadValue(f"'{shorten(as_text(value))}' {fault}", cause=fault)
+
+
+def _folded(value: Value) -> Value:
+    return value.casefold() if isinstance(value, str) else value
+
+
+def _comparable(value: Value) -> Value:
+    """Python cannot order a time with a zone against one without; the latter counts as UTC."""
+    return value.replace(tzinfo=dt.UTC) if isinstance(value, dt.datetime) and not value.tzinfo else value
+
+
+def _text(value: Value) -> str:
+    if isinstance(value, list | dict | Table | File):
+        _refuse(value, "is not text")
+    return as_text(value)
+
+
+def _decimal(value: Value) -> Decimal:
+    if type(value) in (int, Decimal) or (isinstance(value, str) and _NUMBER.fullmatch(value.strip())):
+        return Decimal(value)
+    _refuse(value, "is not a number")
+
+
+def _integer(value: Value) -> int:
+    if type(value) is int:
+        return value
+    if (number := _decimal(value)) != int(number):
+        _refuse(value, "is not a whole number")
+    return int(number)
+
+
+def _boolean(value: Value) -> bool:
+    if (truth := _TRUTH.get(as_text(value).strip().lower())) is None:
+        _refuse(value, "is not true or false")
+    return truth
+
+
+def _datetime(value: Value, fault: str = "is not a date and time like 2026-04-13 09:30") -> dt.datetime:
+    try:
+        # Python would also read 20260413, which is as likely an id.
+        if (text := as_text(value).strip())[4:5] == "-":
+            return dt.datetime.fromisoformat(text)
+    except ValueError:
+        pass
+    _refuse(value, fault)
+
+
+def _date(value: Value) -> dt.date:
+    if type(value) is dt.date:
+        return value
+    if (moment := _datetime(value, "is not a date like 2026-04-13")).time() != dt.time():
+        _refuse(value, "has a time of day, but only a date is wanted")
+    return moment.date()
+
+
+def _email(value: Value, fault: str = "is not an e-mail address") -> str:
+    if not (isinstance(value, str) and len(value) < 255 and _EMAIL.fullmatch(value.strip())):
+        _refuse(value, fault)
+    return value.strip()
+
+
+def _user(value: Value) -> str:
+    if member := _MEMBER.fullmatch(as_text(value).strip()):
+        return member[1] or member[2]
+    return _email(value, "is not a Slack member's address or mention")
+
+
+def _instance(noun: str, *kinds: type) -> Callable[[Value], Value]:
+    return lambda value: value if isinstance(value, kinds) else _refuse(value, f"is not a {noun}")
+
+
+_CONVERTERS: dict[TypeName, Callable[[Value], Value]] = {
+    "text": _text,
+    "integer": _integer,
+    "decimal": _decimal,
+    "boolean": _boolean,
+    "date": _date,
+    "datetime": _datetime,
+    "email": _email,
+    "user": _user,
+    "record": _instance("record", dict),
+    "list": _instance("list", list),
+    "table": _instance("table", Table, list),
+    "file": _instance("file", File),
+    "template": _text,
+}
