@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from engine.values import Fields, File, Table, Value
 from engine.workflow.spec import Location, Spec
-from engine.workflow.templates import Dynamic
+from engine.workflow.templates import Condition, Dynamic
 
 if TYPE_CHECKING:
     from engine.connections import Connections
+    from engine.runs.interpreter import Scope
     from engine.settings import Settings
+    from engine.workflow.model import Step
     from engine.workflow.types import Input
 
 Effect = Literal["read", "repeatable", "once"]
@@ -27,6 +29,8 @@ class Kind(Spec):
     kind: ClassVar[str]
     """The key that names this kind in a step."""
     outputs_: ClassVar[tuple[str, ...]] = ()
+    whole: ClassVar[str | None] = None
+    """The one field that the kind's whole value stands for, as in `go-to: again`."""
 
     def output_names(self) -> Collection[str] | None:
         """The outputs besides `failed` and `error`; None when only running it can tell."""
@@ -47,12 +51,33 @@ class Kind(Spec):
         """What `check` should report beyond the model's own validation, each located within this step's fields."""
         return ()
 
+    def blocks(self) -> Iterable[tuple[Location, list[Step]]]:
+        """The lists of steps nested in it that run in the same run."""
+        return ()
+
+    def sets(self) -> Collection[str]:
+        """The variables that it sets."""
+        return ()
+
+
+class Control(Kind):
+    """A kind that steers the run. Like the interpreter, it does no I/O, and runs again whenever the run resumes."""
+
+    async def run(self, scope: Scope, step: Step, key: str) -> Outputs:
+        raise NotImplementedError
+
+
+class RowCondition(Condition):
+    """A condition whose bare names are first of all the columns of a row, so they imply no inputs."""
+
 
 class Action(Kind):
     """A kind that does something. Rendering is pure; the host journals around `perform`."""
 
     noun: ClassVar[str] = "step"
     """What the card counts: "412 requests to crm"."""
+    transactional: ClassVar[bool] = False
+    """Its only effect is on Rowcall's own tables and commits with its result, so it can never be in doubt."""
 
     def connection_name(self) -> str | None:
         name: str | None = getattr(self, "connection", None)
@@ -125,6 +150,12 @@ class Tables(Protocol):
 
     async def save(self, columns: list[str], pages: AsyncIterable[Page]) -> Table:
         """Makes a table in flat memory, however many rows come."""
+
+    async def create(self, columns: list[str], name: str | None) -> Table:
+        """A table to add to. One with a name outlives the run and belongs to the workflow; it is made only once."""
+
+    async def add(self, to: Value, row: Fields, key: list[str]) -> Table:
+        """Adds a row, or updates the one with the same key, in the same commit as the step's result."""
 
 
 class Files(Protocol):

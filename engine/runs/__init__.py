@@ -1,0 +1,1 @@
+"""Running workflows: the interpreter, the host that makes it durable, and batches."""

@@ -1,0 +1,111 @@
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Self
+
+from pydantic import NonNegativeInt, StringConstraints, model_validator
+
+from engine.runs.entrance import rendered
+from engine.runs.helpers import Helpers
+from engine.runs.signals import Failure
+from engine.sheets.contract import Reading
+from engine.steps.kind import Control, Outputs, Request
+from engine.steps.rows import HasRows
+from engine.values import Placeholder
+from engine.workflow.model import BatchOptions, Pacing, Remembering, Step, Workflow
+from engine.workflow.spec import Name
+from engine.workflow.templates import Template, Tree, Unforeseen
+from engine.workflow.types import InputOrType
+
+if TYPE_CHECKING:
+    from engine.runs.interpreter import Scope
+
+
+class ForEach(HasRows, Pacing, Remembering, Control):
+    """Starts a helper run for each row. A helper sees this run's fields with its own row's on top."""
+
+    kind = "for-each"
+    outputs_ = (
+        "number-of-workflows",
+        "successful-runs",
+        "failed-runs",
+        "unknown-runs",
+        "all-runs-started-successfully",
+        "sheet-name",
+        "successful-runs-data-table-id",
+        "failed-runs-data-table-id",
+    )
+
+    workflow: Template | None = None
+    """The helpers' workflow. Or write it inline, with `steps`."""
+    steps: list[Step] = []
+    inputs: dict[Name, InputOrType] = {}
+    """Of the inline steps."""
+    outputs: dict[Name, Tree] = {}
+    """Of the inline steps."""
+    with_: dict[Name, Tree] = {}
+    """Values for every helper."""
+    inherit_deadline: bool = False
+    complete_immediately: bool = False
+    """Go on to the next step once the batch has started."""
+    tolerate: NonNegativeInt | Annotated[str, StringConstraints(pattern=r"^\d+(\.\d+)? ?%$")] | None = None
+    """The step fails when more rows than this, a count or a percentage, end failed or unknown."""
+
+    @model_validator(mode="after")
+    def _has_one_workflow(self) -> Self:
+        if bool(self.workflow) == bool(self.steps):
+            raise ValueError("give either `workflow` or inline `steps`")
+        if self.workflow and (self.inputs or self.outputs or self.key or self.remember):
+            raise ValueError("`inputs`, `outputs`, `key` and `remember` belong in the named workflow. Move them there")
+        return self
+
+    @cached_property
+    def inline(self) -> Workflow | None:
+        """The inline steps as the workflow that they amount to."""
+        if not self.steps:
+            return None
+        batch = BatchOptions.model_construct(key=self.key, remember=self.remember)
+        return Workflow.model_construct(steps=self.steps, inputs=self.inputs, outputs=self.outputs, batch=batch)
+
+    async def plan(self, scope: Scope, key: str) -> Helpers:
+        request = await scope.render(key, self.render_rows)
+        if isinstance(request["rows"], Placeholder):
+            raise Unforeseen
+        program = await scope.callee(key, self.workflow) if self.workflow else scope.program.inline(self)
+        overrides = {name: getattr(self, name) for name in self.model_fields_set & Pacing.model_fields.keys()}
+        return Helpers(
+            program=program,
+            rows=request["rows"],
+            reading=self.reading(request),
+            options=program.workflow.batch.model_copy(update=overrides),
+            inherited=dict(scope.fields),
+            from_columns=scope.from_columns,
+            given=await scope.render(key, rendered, self.with_),
+            deadline=scope.deadline if self.inherit_deadline else None,
+            depth=scope.depth + 1,
+            callers=scope.callers,
+        )
+
+    def reading(self, request: Request) -> Reading:
+        sheet = str(request["sheet"]) if "sheet" in request else None
+        return Reading(sheet=sheet, header_row=request.get("header-row"), locale=request.get("locale"))
+
+    async def run(self, scope: Scope, step: Step, key: str) -> Outputs:
+        # Even when the step is long finished: a retry may have reopened some of its rows.
+        started = await scope.host.start_batch(step, key, await self.plan(scope, key))
+        if not self.complete_immediately:
+            return await scope.outcome_of(step, key, step, key)
+        scope.batches[step.label] = (step, key)
+        recalled = scope.host.recall(key)
+        return started if recalled is None else recalled
+
+    def judge(self, outputs: Outputs, counts: dict[str, int]) -> None:
+        """Raises Failure when more rows went wrong than the step tolerates."""
+        if self.tolerate is None:
+            return
+        wrong, total = counts["failed"] + counts["unknown"], counts["total"] - counts["skipped"]
+        allowed = self.tolerate if isinstance(self.tolerate, int) else float(re.sub("[ %]", "", self.tolerate)) * total / 100
+        if wrong > allowed:
+            message = f"{wrong:,} of {total:,} rows failed or are unknown, and `tolerate` is {self.tolerate}"
+            raise Failure(message, "too many rows failed", outputs=outputs)

@@ -1,0 +1,25 @@
+"""Every step kind. Each is imported when a workflow first uses it."""
+
+import importlib
+
+from engine.steps.kind import Kind
+
+KINDS = {
+    "set": "set_variables.Set",
+    "run": "run.Run",
+    "for-each": "for_each.ForEach",
+    "loop": "loop.Loop",
+    "branch": "branch.Branch",
+    "go-to": "go_to.GoTo",
+    "end": "end.End",
+    "wait": "wait.Wait",
+    "table": "table.TableStep",
+    "http": "http.Http",
+    "sql": "sql.Sql",
+}
+
+
+def kind_named(name: str) -> type[Kind]:
+    module, _, model = KINDS[name].partition(".")
+    kind: type[Kind] = getattr(importlib.import_module(f"engine.steps.{module}"), model)
+    return kind

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+from engine.errors import BadValue
+from engine.steps.kind import Control, Outputs
+from engine.values import Fields
+from engine.workflow.spec import Name
+from engine.workflow.templates import Tree
+from engine.workflow.types import Declared
+
+if TYPE_CHECKING:
+    from engine.runs.interpreter import Scope
+    from engine.workflow.model import Step
+
+
+class Set(Control):
+    """Sets variables, declared or not; `null` clears one. Each value sees the ones above it."""
+
+    kind = "set"
+    whole = "values"
+
+    values: dict[Name, Tree]
+
+    def sets(self) -> Collection[str]:
+        return self.values
+
+    def output_names(self) -> Collection[str]:
+        return self.values
+
+    def evaluate(self, fields: Fields, declared: Mapping[str, Declared]) -> Fields:
+        """The new values. `fields` is left alone, so a step that fails sets nothing."""
+        changed: Fields = {}
+        for name, tree in self.values.items():
+            value = tree.value(fields | changed if changed else fields)
+            if name in declared:
+                try:
+                    value = declared[name].convert(value)
+                except BadValue as error:
+                    raise BadValue(f"{name}: {error}", f"{name} {error.cause}") from None
+            changed[name] = value
+        return changed
+
+    async def run(self, scope: Scope, step: Step, key: str) -> Outputs:
+        changed = await scope.render(key, self.evaluate, scope.program.declared)
+        scope.fields.update(changed)
+        return changed

@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+import datetime as dt
+from typing import TYPE_CHECKING, Self
+
+from pydantic import model_validator
+
+from engine.errors import BadValue
+from engine.steps.kind import Control, Outputs
+from engine.values import Fields, Placeholder
+from engine.workflow.spec import Name, seconds_in
+from engine.workflow.templates import Template
+from engine.workflow.types import Input
+
+if TYPE_CHECKING:
+    from engine.runs.interpreter import Scope
+    from engine.workflow.model import Step
+
+_MOMENT = Input.model_validate({"type": "datetime"})
+
+
+class Wait(Control):
+    """Waits for a time or for a batch. It holds no worker, and survives a restart."""
+
+    kind = "wait"
+
+    for_: Template | None = None
+    """A duration, such as `5m`."""
+    until: Template | None = None
+    """A date and time; without a zone, in the home's `timezone`."""
+    batch: Name | None = None
+    """The id of a `complete-immediately` step, whose outputs are then brought up to date."""
+
+    @model_validator(mode="after")
+    def _waits_for_one_thing(self) -> Self:
+        if [self.for_, self.until, self.batch].count(None) != 2:
+            raise ValueError("give exactly one of `for`, `until` and `batch`")
+        if self.for_ and self.for_.constant:
+            seconds_in(self.for_.text({}))
+        return self
+
+    def when(self, fields: Fields) -> float | dt.datetime:
+        """Seconds to wait, or the moment to wait for."""
+        template = self.for_ or self.until
+        assert template
+        if isinstance(value := template.value(fields), Placeholder):
+            return 0
+        try:
+            when: float | dt.datetime = seconds_in(value) if self.for_ else _MOMENT.convert(value or "")
+        except ValueError as error:
+            raise BadValue(str(error), "`for` is not a duration") from None
+        return when
+
+    async def run(self, scope: Scope, step: Step, key: str) -> Outputs:
+        if self.batch:
+            return await self._wait_for_batch(self.batch, scope, step, key)
+        if scope.host.recall(key) is None:
+            await scope.host.sleep(step, key, await scope.render(key, self.when), scope.deadline)
+        return {}
+
+    async def _wait_for_batch(self, starter_id: str, scope: Scope, step: Step, key: str) -> Outputs:
+        if starter_id not in scope.batches:
+            return {}
+        starter, batch_key = scope.batches[starter_id]
+        outputs = await scope.outcome_of(starter, batch_key, step, key)
+        scope.publish(starter, outputs)
+        return outputs

@@ -1,0 +1,132 @@
+"""A workflow as its author writes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from engine.steps.kind import Effect, Kind
+from engine.workflow.spec import Duration, Location, Name, Names, People, Rate, Spec
+from engine.workflow.templates import Condition, RowTemplate, Tree
+from engine.workflow.types import InputOrType, VariableOrType
+
+MOST_CONCURRENCY = 1000
+
+
+class Retry(Spec):
+    """For errors that are safe to retry."""
+
+    tries: Annotated[int, Field(ge=1, le=100)] = 3
+    delay: Duration = 1.0
+    """Before the second try. It doubles each time."""
+
+
+class FailureEdge(Spec):
+    go_to: Name
+
+
+class StepOptions(Spec):
+    """The keys that a step of any kind may have."""
+
+    id: Name | None = None
+    prefix: Name | None = None
+    """What its outputs are called: `{{PREFIX--field}}`. By default its id."""
+    if_: Condition | None = None
+    """False skips the step."""
+    timeout: Duration | None = None
+    retry: Retry = Field(default_factory=Retry)
+    effect: Effect | None = None
+    """Whether it may run again when nobody can know if it happened."""
+    expect: Condition | None = None
+    """A condition on its outputs. False fails the step."""
+    checkpoint: bool = False
+    """A retry goes back to just after the last checkpoint passed."""
+    on_failure: Literal["fail", "continue"] | FailureEdge = "fail"
+
+
+class Step(StepOptions):
+    body: Kind
+
+    @cached_property
+    def label(self) -> str:
+        return self.id or self.body.kind
+
+    @cached_property
+    def output_prefix(self) -> str | None:
+        return self.prefix or self.id
+
+    @cached_property
+    def output_fields(self) -> dict[str, str]:
+        """The field that each output goes to. Filled as outputs come, since some kinds cannot name theirs."""
+        return {}
+
+    @cached_property
+    def inner(self) -> list[Step]:
+        """Every step nested in this one that runs in the same run."""
+        return [step for _, block in self.body.blocks() for _, step in walk(block)]
+
+
+class Approval(Spec):
+    by: People
+    """Who may approve. Never the starter."""
+    above: NonNegativeInt = 0
+    """Needed only once the starter has run more rows than this in 24 hours."""
+
+
+class Pacing(Spec):
+    """The batch keys that a `for-each` step may override."""
+
+    concurrency: Annotated[int, Field(ge=1, le=MOST_CONCURRENCY)] = 10
+    """How many rows run at once."""
+    rate: Rate | None = None
+    """How fast rows start."""
+    pause_after: NonNegativeInt = 20
+    """So many failed or unknown rows in a row pause the batch; 0 for never."""
+    run_name: RowTemplate | None = None
+    owner: RowTemplate | None = None
+    """Of each helper run: an address, or a column. By default the parent's owner."""
+
+
+class Remembering(Spec):
+    key: Names = []
+    """The columns that identify a row."""
+    remember: Duration | None = None
+    """How long a row that ran is not run again. 7d for uploads and wherever there is a key."""
+
+
+class BatchOptions(Pacing, Remembering):
+    approval: Approval | None = None
+
+
+class Workflow(Spec):
+    description: str = ""
+    inputs: dict[Name, InputOrType] = {}
+    variables: dict[Name, VariableOrType] = {}
+    steps: Annotated[list[Step], Field(min_length=1)]
+    outputs: dict[Name, Tree] = {}
+    """The results workbook's extra columns, and what a `run` step gets back."""
+    batch: BatchOptions = Field(default_factory=BatchOptions)
+    """How uploads run."""
+    concurrent: bool = True
+    """False lets one run of this workflow go at a time."""
+    resumable: bool = True
+    """False makes a failed run start afresh."""
+    deadline: Duration | None = None
+    owner: str | None = None
+    shared_with: People = []
+    """Who may run it."""
+    delegates: People = []
+    """Who may run and edit it."""
+    private: bool | None = None
+    """True keeps cell values and results out of the channel. False lets a workbook with outputs go there."""
+
+
+def walk(steps: list[Step], at: Location = ("steps",)) -> Iterator[tuple[Location, Step]]:
+    """Each step that runs in this run, in reading order. A `for-each`'s inline steps are its helpers' own."""
+    for position, step in enumerate(steps):
+        yield (*at, position), step
+        for within, block in step.body.blocks():
+            yield from walk(block, (*at, position, step.body.kind, *within))

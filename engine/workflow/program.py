@@ -1,0 +1,171 @@
+"""One version of a workflow, ready to run, and what can be told about it without running it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from engine.steps.kind import RowCondition
+from engine.workflow.model import FailureEdge, Pacing, Step, Workflow, walk
+from engine.workflow.spec import Location
+from engine.workflow.templates import Dynamic, Tree
+from engine.workflow.types import Declared
+
+if TYPE_CHECKING:
+    from engine.steps.for_each import ForEach
+
+BUILT_IN_NAMES = frozenset({"run", "columns"})
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that makes a version: the YAML, and the home's files that its steps name."""
+
+    name: str
+    text: str
+    attachments: Mapping[str, bytes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Use:
+    """A template or condition, and the names in it that the run's fields must supply."""
+
+    at: Location
+    dynamic: Dynamic
+    names: frozenset[str]
+    step: Step | None = None
+
+
+@dataclass(eq=False)
+class Program:
+    source: Source
+    workflow: Workflow
+    attached: Mapping[int, list[Dynamic]] = field(default_factory=dict)  # by id(step): templates in attachments
+    parent: Program | None = None  # for a for-each's inline steps
+    at: Location = ()  # where those stand in the parent's file
+    version: int = 0  # once stored
+    author: str | None = None  # whoever uploaded it; None for a file in the home
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @cached_property
+    def steps(self) -> list[tuple[Location, Step]]:
+        return list(walk(self.workflow.steps, (*self.at, "steps")))
+
+    @cached_property
+    def declared(self) -> dict[str, Declared]:
+        return {**(self.parent.declared if self.parent else {}), **self.workflow.inputs, **self.workflow.variables}
+
+    @cached_property
+    def own_variables(self) -> frozenset[str]:
+        assigned = {name for _, step in self.steps for name in step.body.sets()}
+        return frozenset((assigned - self.workflow.inputs.keys()) | self.workflow.variables.keys())
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """The names that no column may set."""
+        outer = self.parent.variables - self.workflow.inputs.keys() if self.parent else frozenset()
+        return self.own_variables | outer
+
+    @cached_property
+    def prefixes(self) -> frozenset[str]:
+        return frozenset(step.output_prefix for _, step in self.steps if step.output_prefix)
+
+    @cached_property
+    def jumps(self) -> bool:
+        return any(step.body.kind == "go-to" or isinstance(step.on_failure, FailureEdge) for _, step in self.steps)
+
+    @cached_property
+    def helpers(self) -> dict[int, Program]:
+        """The inline steps of each `for-each`, by the id() of its body."""
+        return {
+            id(step.body): Program(self.source, inline, self.attached, self, (*at, "for-each"), self.version, self.author)
+            for at, step in self.steps
+            if (inline := getattr(step.body, "inline", None))
+        }
+
+    def inline(self, body: ForEach) -> Program:
+        return self.helpers[id(body)]
+
+    def family(self) -> Iterator[Program]:
+        """Itself and every inline workflow in it."""
+        yield self
+        for helper in self.helpers.values():
+            yield from helper.family()
+
+    @cached_property
+    def uses(self) -> list[Use]:
+        """Everything that this run itself renders. A batch's `run-name` and `owner` are rendered by each helper."""
+        uses = [use for at, step in self.steps for use in self._uses_of(step, at)]
+        return uses + [Use(at, d, d.names) for at, d in dynamics_in(self.workflow.outputs, (*self.at, "outputs"))]
+
+    def _uses_of(self, step: Step, at: Location) -> Iterator[Use]:
+        body = step.body
+        if step.if_:
+            yield Use((*at, "if"), step.if_, step.if_.names, step)
+        if step.expect:
+            # There the step's own outputs need no prefix; where it cannot name them, any bare name may be one.
+            bare = step.expect.names if (outputs := body.output_names()) is None else frozenset(outputs)
+            names = frozenset(n for n in step.expect.names if n not in bare or "--" in n or n in BUILT_IN_NAMES)
+            yield Use((*at, "expect"), step.expect, names, step)
+        for_helpers = {"run_name", "owner", "outputs"} if isinstance(body, Pacing) else set()
+        for within, dynamic in dynamics_in(body, (*at, body.kind), without=for_helpers):
+            of_rows = isinstance(dynamic, RowCondition)
+            names = frozenset(n for n in dynamic.names if not of_rows or "--" in n or n == "run")
+            yield Use(within, dynamic, names, step)
+        for dynamic in self.attached.get(id(step), ()):
+            yield Use((*at, body.kind), dynamic, dynamic.names - frozenset(body.own_names()), step)
+
+    @cached_property
+    def mentioned(self) -> frozenset[str]:
+        return frozenset(name for use in self.uses for name in use.names)
+
+    @cached_property
+    def callees(self) -> frozenset[str]:
+        """The workflows that it names in so many words."""
+        named = (getattr(step.body, "workflow", None) for program in self.family() for _, step in program.steps)
+        return frozenset(template.text({}) for template in named if template and template.constant)
+
+    @cached_property
+    def outline(self) -> list[tuple[str, str, str]]:
+        """Each step's address, label and kind. A journal key is an address with the visit and turn numbers added."""
+        return [(address_at(at[len(self.at) :]), step.label, step.body.kind) for at, step in self.steps]
+
+    @cached_property
+    def shape(self) -> str:
+        """Equal for versions that have the same steps in the same order, which can share a journal."""
+        return repr([program.outline for program in self.family()])
+
+
+def address_at(at: Location) -> str:
+    """("steps", 3, "branch", "arms", 1, "steps", 0) is 3.1/0."""
+    return re.sub(r"^/", "", "".join(f"{'.' if at[i - 1] == 'arms' else '/'}{n}" for i, n in enumerate(at) if type(n) is int))
+
+
+def dynamics_in(value: object, at: Location, without: Collection[str] = ()) -> Iterator[tuple[Location, Dynamic]]:
+    """Every template and condition in a part of the model, short of nested steps."""
+    match value:
+        case Step():
+            return
+        case Tree():
+            yield from (((*at, *within), template) for within, template in value.parts())
+        case Dynamic():
+            yield at, value
+        case BaseModel():
+            for name, info in type(value).model_fields.items():
+                if name not in without:
+                    key = () if getattr(value, "whole", None) == name else (info.alias or name,)
+                    yield from dynamics_in(getattr(value, name), (*at, *key))
+        case dict():
+            for name, item in value.items():
+                yield from dynamics_in(item, (*at, name))
+        case list():
+            for position, item in enumerate(value):
+                yield from dynamics_in(item, (*at, position))
