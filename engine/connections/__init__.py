@@ -1,0 +1,44 @@
+"""The outside systems that the admin set up. Workflows name them, and never hold a host or a secret."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from engine.connections.http import HttpConnection
+from engine.connections.kind import Client, Connection
+from engine.connections.sql import SqlConnection
+from engine.errors import Refused
+
+if TYPE_CHECKING:
+    from engine.settings import Settings
+
+KINDS: dict[str, type[Connection]] = {
+    "http": HttpConnection,
+    "sql": SqlConnection,
+}
+
+
+class Connections:
+    """Each connection's client, opened when it is first used."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._clients: dict[str, Client] = {}
+
+    def client(self, name: str, kind: str | None = None) -> Any:
+        """The client of that kind's own class. Raises Refused when the settings cannot give one."""
+        client = self._clients.get(name)
+        if client is None or kind not in (None, self._settings.connections[name].kind):
+            if problem := self._settings.connection_problem(name, kind):
+                raise Refused(problem)
+            client = self._clients[name] = self._settings.connections[name].open(name, self._settings)
+        return client
+
+    async def probe(self, name: str) -> str:
+        """Tries the connection without changing anything, and says what answered. Raises a RowcallError."""
+        client: Client = self.client(name)
+        return await client.probe()
+
+    async def close(self) -> None:
+        while self._clients:
+            await self._clients.popitem()[1].close()

@@ -1,0 +1,58 @@
+"""`${NAME}` in a connection's keys, and which of the values that it brings in are secrets."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote
+
+from engine.connections.kind import names_a_secret
+
+_REFERENCE = re.compile(r"\$\{(\w+)\}")
+_LOGIN = re.compile(r"[^/]*://[^/]*@")
+_SERVER = re.compile(r"[^/]*://[^/?]*")
+_ORDINARY = re.compile(
+    r"""
+      .{0,7} | [\d.:/ -]+              # short, or a number, date or IP address
+    | [A-Z]?[a-z]+([ _-][A-Z]?[a-z]+)* # words
+    | (\S+@)?[a-z\d.-]+\.[a-z]+(:\d+)? # a host, address or file's name
+    | .*<\S+@\S+> | \.?/.*             # a sender or a path
+    """,
+    re.VERBOSE,
+)
+_TOKEN_IN_URL = re.compile(r"(?<=[/=])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{20,}(?=[/?&]|$)")
+
+
+class Expansion:
+    """Expands one connection's keys, noting what was unset and what must be masked."""
+
+    def __init__(self, env: Callable[[str], str | None]) -> None:
+        self._env = env
+        self.unset: list[str] = []
+        self.secrets: list[str] = []
+
+    def of(self, written: Any) -> Any:
+        if isinstance(written, dict):
+            return {key: self.of(value) for key, value in written.items()}
+        if isinstance(written, list):
+            return [self.of(item) for item in written]
+        return _REFERENCE.sub(self._value, written) if isinstance(written, str) else written
+
+    def _value(self, reference: re.Match[str]) -> str:
+        name = reference[1]
+        if not (value := self._env(name)):
+            self.unset.append(name)
+            return reference[0]
+        if names_a_secret(name):
+            self.secrets.append(value)
+        elif "://" in value:
+            # A webhook's address carries its token in the path; the rest of a URL turns up in ordinary replies.
+            self.secrets += _TOKEN_IN_URL.findall(_SERVER.sub("", value, count=1))
+        elif not _stands_in(_SERVER, reference) and not _ORDINARY.fullmatch(value):
+            self.secrets.append(value)
+        # An @ or / in a password must not move the host.
+        return quote(value, safe="") if _stands_in(_LOGIN, reference) else value
+
+
+def _stands_in(part: re.Pattern[str], reference: re.Match[str]) -> bool:
+    match = part.match(reference.string)
+    return match is not None and reference.string.index("://") < reference.start() < match.end()

@@ -1,0 +1,215 @@
+"""Sends requests to one web API, and never sends one twice unless the server said that it did nothing."""
+
+import asyncio
+import functools
+import os
+import time
+from collections.abc import Callable, Collection
+from typing import Any
+from urllib.parse import quote_plus
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from engine.connections.causes import start_of
+from engine.connections.http import HttpConnection, OAuth
+from engine.connections.http_reply import MOST_BYTES, Reply, json_in
+from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
+from engine.secrets import Secrets
+
+_MOST_REDIRECTS = 5
+_REDIRECTS = (301, 302, 303, 307, 308)
+_IDLE_SECONDS = 1
+"""Below any common server's keep-alive. A request that meets the server's closing would be in doubt for nothing."""
+
+
+class HttpClient:
+    def __init__(self, name: str, connection: HttpConnection, secrets: Secrets) -> None:
+        self._name, self._secrets, self._oauth = name, secrets, connection.oauth
+        url = URL(connection.url).with_user(None).with_fragment(None)
+        self._origin, self._path, self._query = url.origin(), url.raw_path, url.raw_query_string
+        self._folder = f"{self._origin}{self._path.rstrip('/')}"
+        self._key_header = connection.idempotency_header
+        self._headers = CIMultiDict({"User-Agent": "Rowcall"})
+        self._headers.update(connection.headers)
+        if login := connection.login:
+            self._headers["Authorization"] = aiohttp.encode_basic_auth(*login)
+        self._tokens: list[str] = []
+        self._token_good_until = 0.0
+        self._fetching_token: asyncio.Task[None] | None = None
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        # Left on, aiohttp silently repeats a GET, PUT or DELETE whose connection drops. It has no public switch.
+        self._session._retry_connection = False
+
+    async def request(
+        self,
+        method: str,
+        target: str,
+        *,
+        headers: dict[str, str],
+        body: Callable[[], Any],
+        timeout: float,
+        reading: bool,
+        accept: Collection[int] = (),
+        key: str | None = None,
+    ) -> Reply:
+        """The masked reply, if its status is 2xx or in `accept`. `target` is an encoded path and query."""
+        url, sent = self._url(target), self._headers.copy()
+        sent.update(headers)
+        if key and self._key_header:
+            sent[self._key_header] = key
+        deadline = time.monotonic() + timeout
+        may_refresh, redirects = self._oauth is not None, 0
+        while True:
+            if self._oauth:
+                token = await self._token(self._oauth, timeout)
+                sent["Authorization"] = f"Bearer {token}"
+            reply = await self._exchange(self._name, method, url, sent, body(), timeout)
+            location = reply.headers.get("location")
+            reply.mask(self._secrets)
+            if 200 <= reply.status < 300 or reply.status in accept:
+                return reply
+            if reply.status == 401 and may_refresh:
+                may_refresh = False
+                if token == self._tokens[-1]:
+                    self._token_good_until = 0
+            elif reply.status in _REDIRECTS and location and redirects < _MOST_REDIRECTS:
+                redirects += 1
+                url = self._redirected(url, reply.status, location, reading and method in ("GET", "HEAD"))
+            else:
+                raise reply.error(self._name, keyed=bool(key))
+            if (timeout := deadline - time.monotonic()) <= 0:
+                raise NotDone(f"{self._name} answered HTTP {reply.status}, and no time was left to ask again")
+
+    async def probe(self) -> str:
+        # Many an API has nothing at its root, so any answer will do but a refusal of the credentials.
+        answers = set(range(300, 600)) - {401}
+        reply = await self.request("HEAD", "", headers={}, body=lambda: None, timeout=10, reading=True, accept=answers)
+        return f"answered HTTP {reply.status}"
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def _url(self, target: str) -> URL:
+        path, _, query = target.partition("?")
+        address = self._folder + path if path else f"{self._origin}{self._path}"
+        if self._query or query:
+            address += "?" + "&".join(filter(None, (self._query, query)))
+        return URL(address, encoded=True)
+
+    def _redirected(self, url: URL, status: int, location: str, only_looking: bool) -> URL:
+        heading = f"HTTP {status} from {self._name}"
+        shown = start_of(self._secrets.mask(location))
+        if status < 307 and not only_looking:
+            # Servers answer so after doing the work, but also to send a stranger to their sign-in page.
+            raise InDoubt(
+                f"{heading}: a redirect to {shown}, which does not say whether the request took effect. "
+                f"If it means success here, add `accept: [{status}]` to the step",
+                f"{heading}: a redirect",
+            )
+        try:
+            if (onward := url.join(URL(location))).origin() == self._origin:
+                return onward.with_user(None)
+        except ValueError:
+            pass
+        raise StepFailed(
+            f"{heading}: a redirect to another host, {shown}, which is not followed. "
+            "If the API has moved, change the connection's url",
+            f"{heading}: a redirect to another host",
+        )
+
+    async def _exchange(self, source: str, method: str, url: URL, headers: Any, data: Any, timeout: float) -> Reply:
+        """One request and its reply, not yet masked."""
+        try:
+            response = await self._session.request(
+                method, url, headers=headers, data=data, allow_redirects=False, timeout=_time_limits(timeout)
+            )
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise NotDone(f"Cannot reach {source}: {self._secrets.mask(_why_unreachable(error))}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise _lost_reply(source, error) from None
+        body = bytearray()
+        try:
+            while len(body) <= MOST_BYTES and (chunk := await response.content.readany()):
+                body += chunk
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            if response.status < 400:  # a refusal stands without its explanation
+                raise _lost_reply(source, error) from None
+        finally:
+            response.release()
+        try:
+            text = body.decode(response.charset or "utf-8", "replace")
+        except (LookupError, ValueError):
+            text = body.decode(errors="replace")
+        received = {name.lower(): value for name, value in response.headers.items()}
+        received.pop("set-cookie", None)  # a credential that nothing would know to mask
+        too_long = len(body) > MOST_BYTES
+        return Reply(response.status, received, text, None if too_long else json_in(text), too_long)
+
+    async def _token(self, oauth: OAuth, timeout: float) -> str:
+        if time.monotonic() >= self._token_good_until:
+            # All who are waiting share one fetch, and its failure: token servers lock out clients that hammer them.
+            if self._fetching_token is None or self._fetching_token.done():
+                self._fetching_token = asyncio.create_task(self._fetch_token(oauth, timeout))
+            await asyncio.shield(self._fetching_token)
+        return self._tokens[-1]
+
+    async def _fetch_token(self, oauth: OAuth, timeout: float) -> None:
+        source, headers = f"the token server of {self._name}", {"Accept": "application/json"}
+        form = {"grant_type": "client_credentials"} | oauth.model_dump(include={"scope", "audience"}, exclude_none=True)
+        if oauth.credentials_in == "body":
+            form |= {"client_id": oauth.client_id, "client_secret": oauth.client_secret}
+        else:
+            login = quote_plus(oauth.client_id), quote_plus(oauth.client_secret)
+            headers["Authorization"] = aiohttp.encode_basic_auth(*login)
+            self._secrets.add(":".join(login))
+        try:
+            reply = await self._exchange(source, "POST", URL(oauth.token_url), headers, form, timeout)
+            if reply.status != 200:
+                reply.mask(self._secrets)
+                raise reply.error(source)
+        except InDoubt as error:  # whatever became of the token, the step's own request has not left
+            raise NotDone(str(error), error.cause) from None
+        except StepFailed as error:
+            raise CredentialsRefused(f"{error}. An admin must mend its oauth in rowcall.toml", error.cause) from None
+        token = reply.json.get("access_token") if isinstance(reply.json, dict) else None
+        if not (token and isinstance(token, str) and token.isprintable()):
+            raise CredentialsRefused(f"No access_token came from {source}. An admin must mend its token-url")
+        if token not in self._tokens:
+            self._secrets.add(token)
+        self._tokens = [*(older for older in self._tokens if older != token), token]
+        if len(self._tokens) > 3:
+            self._secrets.forget(self._tokens.pop(0))
+        lifetime = str(reply.json.get("expires_in"))
+        self._token_good_until = time.monotonic() + 0.9 * (int(lifetime) if lifetime.isdecimal() else 3600)
+
+
+@functools.lru_cache(maxsize=64)
+def _time_limits(seconds: float) -> aiohttp.ClientTimeout:
+    # Connecting gives up first, so that a host that never answers is known not to have had the request.
+    return aiohttp.ClientTimeout(total=seconds, connect=min(seconds / 2, 10))
+
+
+def _why_unreachable(error: aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) -> str:
+    match error:
+        case aiohttp.ConnectionTimeoutError():
+            return "connecting timed out"
+        case aiohttp.ClientConnectorCertificateError():
+            return f"its certificate is not trusted ({error.certificate_error}). SSL_CERT_FILE can name a private CA"
+        case aiohttp.ClientSSLError():
+            return "the TLS handshake failed. Check whether its url should start with http or https"
+        case aiohttp.ClientConnectorDNSError():
+            return f"the name {error.host} was not found"
+    return os.strerror(error.errno).lower() if error.errno else "the connection failed"
+
+
+def _lost_reply(source: str, error: Exception) -> RowcallError:
+    if isinstance(error, TimeoutError):
+        return InDoubt(f"{source} did not answer in time")
+    if isinstance(error, aiohttp.ClientResponseError):
+        return InDoubt(f"{source} answered with something that is not HTTP")
+    return InDoubt(f"The connection to {source} was lost before its whole reply came")

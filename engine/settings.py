@@ -1,0 +1,216 @@
+"""A home's settings: rowcall.toml, with secrets from the environment or .env. No message here shows a value."""
+
+import os
+import re
+import tomllib
+import zoneinfo
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import tzlocal
+from dotenv import dotenv_values
+from pydantic import ValidationError, field_validator
+
+from engine.connections import KINDS
+from engine.connections.expansion import Expansion
+from engine.connections.kind import Connection
+from engine.errors import Refused, did_you_mean
+from engine.secrets import Secrets
+from engine.values import Fields
+from engine.workflow.spec import Duration, Location, Name, People, Spec
+
+FILE = "rowcall.toml"
+_SLACK_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET")
+_Model = TypeVar("_Model", bound=Spec)
+
+
+@dataclass(repr=False)
+class Settings:
+    home: Path
+    admins: list[str]
+    authors: list[str]
+    timezone: zoneinfo.ZoneInfo
+    keep: float
+    """Seconds that ended runs and their files are kept."""
+    encoding: str | None
+    locale: str | None
+    variables: Fields
+    _environment: dict[str, str]
+    connections: dict[str, Connection] = field(default_factory=dict)
+    secrets: Secrets = field(default_factory=Secrets)
+
+    def env(self, name: str) -> str | None:
+        """From the environment, else from .env. An empty value counts as unset."""
+        return self._environment.get(name)
+
+    def connection_problem(self, name: str, kind: str | None = None) -> str | None:
+        """Why a step that needs this kind of connection cannot use the one named."""
+        if (connection := self.connections.get(name)) is None:
+            fitting = [other for other, known in self.connections.items() if kind in (None, known.kind)]
+            mend = f"Those in {FILE} are: {', '.join(fitting)}" if fitting else f"Add [connections.{name}] to {FILE}"
+            return f"There is no {f'{kind} ' if kind else ''}connection '{name}'.{did_you_mean(name, fitting)} {mend}"
+        if kind not in (None, connection.kind):
+            return f"The connection '{name}' is of kind {connection.kind}. This step needs one of kind {kind}"
+        problem = connection.problem(self)
+        return problem and f"The connection '{name}' {problem}"
+
+
+class _Unready(Connection):
+    """Stands for a connection with an unset `${NAME}`, which stops only the work that uses it."""
+
+    unset: list[str]
+
+    def problem(self, settings: Settings) -> str:
+        return f"needs {' and '.join(self.unset)} to be set, in the environment or in .env"
+
+
+class _Written(Spec):
+    admins: People = []
+    authors: People = []
+    timezone: str | None = None
+    keep: Duration = 90 * 86400.0
+    encoding: str | None = None
+    locale: str | None = None
+    variables: dict[Name, Any] = {}
+    connections: dict[str, dict[str, Any]] = {}
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            zoneinfo.ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            nearest = did_you_mean(name, zoneinfo.available_timezones())
+            raise ValueError(f"it is not a time zone.{nearest or ' Write it like Europe/Berlin'}") from None
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError("it is not an encoding. Write it like windows-1252 or shift-jis") from None
+        return name
+
+    @field_validator("locale")
+    @classmethod
+    def _known_locale(cls, name: str) -> str:
+        import babel
+
+        try:
+            babel.Locale.parse(name.replace("-", "_"))
+        except (ValueError, babel.UnknownLocaleError):
+            raise ValueError("it is not a locale. Write it like en-GB or de-DE") from None
+        return name
+
+
+def load_settings(home: Path) -> Settings:
+    """Raises Refused, with every problem that was found."""
+    home = home.resolve()
+    written = _validated(_Written, _read_toml(home / FILE), ())
+    settings = Settings(
+        home,
+        written.admins,
+        written.authors,
+        zoneinfo.ZoneInfo(written.timezone) if written.timezone else _machine_zone(),
+        written.keep,
+        written.encoding,
+        written.locale,
+        written.variables,
+        _read_environment(home / ".env"),
+    )
+    settings.secrets.add(*(settings.env(name) or "" for name in _SLACK_SECRETS))
+    problems = []
+    for name, keys in written.connections.items():
+        try:
+            settings.connections[name] = _connection(("connections", name), keys, settings)
+        except Refused as problem:
+            problems.append(str(problem))
+    if problems:
+        raise Refused("\n".join(problems))
+    return settings
+
+
+def _connection(at: Location, written: dict[str, Any], settings: Settings) -> Connection:
+    if (model := KINDS.get(kind := str(written.get("kind")))) is None:
+        mend = f"it must be one of {', '.join(KINDS)}.{did_you_mean(kind, KINDS)}"
+        raise Refused(_located((*at, "kind"), mend))
+    expansion = Expansion(settings.env)
+    keys = expansion.of(written)
+    settings.secrets.add(*expansion.secrets)
+    if expansion.unset:
+        common = {key: keys[key] for key in _keys(Connection) if key in keys and "${" not in str(keys[key])}
+        return _validated(_Unready, common | {"unset": sorted(set(expansion.unset))}, at)
+    connection = _validated(model, keys, at)
+    settings.secrets.add(*connection.secrets())
+    return connection
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
+    except FileNotFoundError:
+        return {}
+    except tomllib.TOMLDecodeError as error:
+        raise Refused(f'{FILE} is not valid TOML: {error}. Write each key once, and text in "quotes"') from None
+    except (OSError, UnicodeError) as error:
+        raise _unreadable(path, error) from None
+
+
+def _read_environment(path: Path) -> dict[str, str]:
+    try:
+        # Without interpolation, a password may hold a dollar sign.
+        written = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise _unreadable(path, error) from None
+    return {name: value for source in (written, os.environ) for name, value in source.items() if value}
+
+
+def _unreadable(path: Path, error: OSError | UnicodeError) -> Refused:
+    why = error.strerror if isinstance(error, OSError) else "it is not UTF-8. Save it with that encoding"
+    return Refused(f"{path.name} cannot be read: {why}")
+
+
+def _machine_zone() -> zoneinfo.ZoneInfo:
+    try:
+        return tzlocal.get_localzone()
+    except (LookupError, ValueError):
+        raise Refused(f'This machine\'s time zone is unclear. Set one in {FILE}: timezone = "Europe/Berlin"') from None
+
+
+def _validated(model: type[_Model], written: dict[str, Any], at: Location) -> _Model:
+    try:
+        return model.model_validate(written)
+    except ValidationError as invalid:
+        problems = [_located(at + error["loc"], _fault(model, error)) for error in invalid.errors()]
+        raise Refused("\n".join(problems)) from None
+
+
+def _fault(model: type[Spec], error: Any) -> str:
+    match error["type"]:
+        case "extra_forbidden":
+            known = _keys(model, error["loc"][:-1])
+            nearest = did_you_mean(error["loc"][-1], known)
+            return f"there is no such key.{nearest or ' The keys are: ' + ', '.join(known)}"
+        case "missing":
+            return "it is missing. Add it"
+        case "value_error":
+            return re.sub(r"^'.*' (is|cannot)", r"it \1", str(error["ctx"]["error"]), flags=re.DOTALL)
+        case "dict_type" | "model_type":
+            return 'it should be a table, like { name = "value" }'
+    return re.sub(r"^Input", "it", error["msg"])
+
+
+def _keys(model: type[Spec], within: Iterable[str | int] = ()) -> list[str]:
+    for key in within:
+        inner = next(known.annotation for known in model.model_fields.values() if known.alias == key)
+        model = next(iter(get_args(inner)), inner)  # the model of an optional table
+    return [known.alias or name for name, known in model.model_fields.items()]
+
+
+def _located(at: Location, fault: str) -> str:
+    return f"{FILE}: {'.'.join(str(key) for key in at if key != '[key]')}: {fault}"
