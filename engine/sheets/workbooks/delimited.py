@@ -1,0 +1,23 @@
+"""Rows as a CSV that a spreadsheet program opens without running any of it."""
+
+import csv
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from engine.sheets.workbooks.files import whole_file
+from engine.values import Value, as_text
+
+# Text that already looks guarded is guarded again, so that taking one apostrophe off always gives it back.
+_NEEDS_GUARD = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)'*[=+\-@\t\r]")
+
+
+def write_csv(path: Path, headers: list[str], rows: Iterable[list[Value]]) -> None:
+    with whole_file(path, "utf-8-sig") as file:  # without the mark, Excel reads it as Windows-1252
+        writer = csv.writer(file)
+        writer.writerow(_guarded(headers))
+        writer.writerows(map(_guarded, rows))
+
+
+def _guarded(row: list[Value]) -> list[str]:
+    return ["'" + text if _NEEDS_GUARD.match(text) else text for text in map(as_text, row)]

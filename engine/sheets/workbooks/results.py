@@ -1,0 +1,56 @@
+"""The user's sheet, handed back with each row's outcome."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from engine.names import name_of
+from engine.packing import unpack
+from engine.sheets.workbooks.delimited import write_csv
+from engine.sheets.workbooks.files import set_apart, unknown_format
+from engine.sheets.workbooks.shapes import OWN_HEADERS, UNSAVED, ResultRow, ResultsSheet
+from engine.values import Value
+
+
+def write_results(path: Path, sheet: ResultsSheet, rows: Iterable[ResultRow]) -> None:
+    """As XLSX or CSV, by the path's suffix."""
+    headers = [*sheet.columns, *OWN_HEADERS]
+    # An input also matches a header that differs only in hyphens, so those count as the same too.
+    headers += set_apart(sheet.outputs, headers, "output", key=lambda header: name_of(header).replace("-", ""))
+    match path.suffix.lower():
+        case ".xlsx":
+            _write_workbook(path, sheet, headers, rows)
+        case ".csv":
+            write_csv(path, headers, _without_formats(sheet, rows))
+        case _:
+            raise unknown_format(path, ".xlsx or .csv")
+
+
+def _laid_out(sheet: ResultsSheet, row: ResultRow) -> tuple[list[Value], dict[int, str]]:
+    values, formats = unpack(row.cells)
+    values += [None] * (len(sheet.columns) - len(values))
+    outputs = unpack(row.outputs) if row.outputs else {}
+    return [*values, row.state, row.error, row.number, row.run, *map(outputs.get, sheet.outputs)], formats or {}
+
+
+def _without_formats(sheet: ResultsSheet, rows: Iterable[ResultRow]) -> Iterator[list[Value]]:
+    for row in rows:
+        values, formats = _laid_out(sheet, row)
+        for column, number_format in formats.items():
+            if number_format == UNSAVED:
+                values[column] = "#N/A"
+        yield values
+
+
+def _write_workbook(path: Path, sheet: ResultsSheet, headers: list[str], rows: Iterable[ResultRow]) -> None:
+    from engine.sheets.workbooks.summary import STATE_COLOURS, add_summary
+    from engine.sheets.workbooks.xlsx import HEADER, Row, Sheet, workbook
+
+    status = len(sheet.columns)
+    looks = {state: {status: colours.cell} for state, colours in STATE_COLOURS.items()}
+    with workbook(path) as book:
+        Sheet(book, "Results").add_table(
+            headers,
+            (Row(*_laid_out(sheet, row), looks.get(row.state), row.hidden) for row in rows),
+            dict.fromkeys(range(status, len(headers)), HEADER._replace(fill="44546A")),
+        )
+        add_summary(Sheet(book, "Summary"), sheet)

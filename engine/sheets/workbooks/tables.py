@@ -1,0 +1,31 @@
+"""A table as a file, for exports."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from engine.sheets.workbooks.delimited import write_csv
+from engine.sheets.workbooks.files import set_apart, unknown_format, whole_file
+from engine.values import Value, as_json
+
+
+def write_table(path: Path, columns: list[str], rows: Iterable[list[Value]]) -> None:
+    """As XLSX, CSV or JSON Lines, by the path's suffix."""
+    write = {".xlsx": _write_workbook, ".csv": write_csv, ".jsonl": _write_json_lines}.get(path.suffix.lower())
+    if write is None:
+        raise unknown_format(path, ".xlsx, .csv or .jsonl")
+    write(path, columns, rows)
+
+
+def _write_workbook(path: Path, headers: list[str], rows: Iterable[list[Value]]) -> None:
+    from engine.sheets.workbooks.xlsx import Row, Sheet, workbook
+
+    with workbook(path) as book:
+        Sheet(book, "Table").add_table(headers, map(Row, rows))
+
+
+def _write_json_lines(path: Path, headers: list[str], rows: Iterable[list[Value]]) -> None:
+    keys = set_apart(headers, (), "again")  # a query may name two columns alike
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    with whole_file(path, "utf-8") as file:
+        file.writelines(encode(dict(zip(keys, map(as_json, row), strict=True))) + "\n" for row in rows)
