@@ -1,0 +1,19 @@
+"""Templates and conditions. Jinja2 only parses them; what each construct means is decided here."""
+
+from engine.workflow.templates.dynamic import Condition, Dynamic, RowTemplate, Template, Tree
+from engine.workflow.templates.placeholders import Unforeseen, holds_placeholder
+from engine.workflow.templates.text import Identifier, Safe, html_of, text_of
+
+__all__ = [
+    "Condition",
+    "Dynamic",
+    "Identifier",
+    "RowTemplate",
+    "Safe",
+    "Template",
+    "Tree",
+    "Unforeseen",
+    "holds_placeholder",
+    "html_of",
+    "text_of",
+]

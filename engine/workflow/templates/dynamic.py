@@ -1,0 +1,230 @@
+"""The parts of a workflow that are worked out from a run's fields: templates, conditions, and trees of templates."""
+
+import datetime as dt
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any, ClassVar, Self
+
+from jinja2 import nodes
+from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, ValidationError
+from pydantic_core import InitErrorDetails, core_schema
+
+from engine.errors import BadValue, shorten
+from engine.names import field_name
+from engine.values import Fields, Placeholder, Value, as_text
+from engine.workflow.spec import Location
+from engine.workflow.templates import closures
+from engine.workflow.templates.blocks import Blocks, Write, decide
+from engine.workflow.templates.closures import Evaluate
+from engine.workflow.templates.expressions import Expressions, Reads
+from engine.workflow.templates.limits import MOST_DEPTH, Render
+from engine.workflow.templates.parsing import parse
+from engine.workflow.templates.placeholders import Sketch
+from engine.workflow.templates.text import Identifier, Safe, html_of, kind_of, text_of
+
+# What odd data can still raise past the checks, such as a record nested a thousand deep. It fails one row, no more.
+_PYTHON_FAULTS = (ArithmeticError, ValueError, TypeError, LookupError, RecursionError)
+
+
+class Dynamic:
+    """Knows what it reads, and serves as the type of a pydantic field."""
+
+    _json_schema: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, source: Any, reads: Reads) -> None:
+        self.source = source
+        self.names = frozenset(reads.names)
+        self.columns = frozenset(reads.columns)
+        self.attributes = frozenset(reads.attributes)
+        self.reads_any_column = reads.any_column
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.source!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Dynamic) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    @classmethod
+    def _validate(cls, written: Any) -> Self:
+        return written if isinstance(written, cls) else cls(written)  # type: ignore[call-arg]
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _type: Any, _handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        as_written = core_schema.plain_serializer_function_ser_schema(lambda value: getattr(value, "source", value))
+        return core_schema.no_info_plain_validator_function(cls._validate, serialization=as_written)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, _schema: Any, _handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return dict(cls._json_schema)
+
+    def _failure(self, error: Exception) -> BadValue:
+        cause = f'"{shorten(as_text(self.source))}" cannot be worked out with these values'
+        return BadValue(f"{cause}: {shorten(str(error), 120)}", cause)
+
+
+class Template(Dynamic):
+    _json_schema = {"type": ["string", "number", "boolean"]}
+    _bare_columns = False
+
+    def __init__(self, source: Any) -> None:
+        if isinstance(source, float):
+            source = Decimal(repr(source))
+        if not isinstance(source, str | int | Decimal | dt.date | dt.time):
+            raise ValueError(f"Text or a template is needed here, not {kind_of(source)}")
+        blocks, text = Blocks(), as_text(source)
+        with _bounded_nesting():
+            plain = "{" not in text and not self._bare_columns
+            body = [nodes.Output([nodes.TemplateData(text)])] if plain else parse(text, bare_columns=self._bare_columns)
+            self._emit = blocks.compile(list(body))
+            lone = _lone_expression(list(body))
+            self._lone: Evaluate | None = blocks.expressions.compile(lone) if lone else None
+        super().__init__(source, blocks.expressions.reads)
+        self.literal_parts = blocks.literal_parts
+        self.constant = len(self.literal_parts) == 1 and all(isinstance(node, nodes.Output) for node in body)
+        self.lone_name = field_name(lone.name) if isinstance(lone, nodes.Name) and self.names else None
+        if self.constant:
+            self._lone = closures.constant(self.literal_parts[0] if isinstance(source, str) else source)
+
+    def value(self, fields: Fields) -> Value:
+        """Exactly one `{{ }}` keeps its type. Anything else is text, or a Placeholder if the text holds one."""
+        if (lone := self._lone) is None:
+            text = self.written(fields, text_of)
+            return Placeholder(str(text)) if type(text) is Sketch else text
+        try:
+            value = lone(fields, Render())
+        except _PYTHON_FAULTS as error:
+            raise self._failure(error) from error
+        return str(value) if type(value) is Safe or type(value) is Identifier else value
+
+    def text(self, fields: Fields) -> str:
+        return self.written(fields, text_of)
+
+    def html(self, fields: Fields) -> str:
+        return self.written(fields, html_of)
+
+    def written(self, fields: Fields, write: Write) -> str:
+        """The literal text as it is, and each `{{ }}` as `write` gives it, in order. None goes to `write` too."""
+        render = Render()
+        out: list[str] = []
+        try:
+            self._emit(fields, render, write, out)
+        except _PYTHON_FAULTS as error:
+            raise self._failure(error) from error
+        return "".join(out) if render.placeholder is None else Sketch("".join(out))
+
+
+class RowTemplate(Template):
+    """Also reads `columns['Header']` without braces, in straight or curly quotes."""
+
+    _bare_columns = True
+
+
+class Condition(Dynamic):
+    _json_schema = {"type": ["string", "boolean"]}
+
+    def __init__(self, source: Any) -> None:
+        if not isinstance(source, str | bool) or not (text := as_text(source).strip()):
+            raise ValueError("A condition is needed here, such as amount > 100")
+        braced = text.startswith("{{") and text.endswith("}}")
+        bare = text[2:-2] if braced else text
+        if "{{" in bare or "{%" in bare:
+            raise ValueError("A condition names its fields without braces or quotes, as in plan == 'pro'")
+        expressions = Expressions()
+        with _bounded_nesting():
+            try:
+                expression = _lone_expression(parse(f"{{{{ {bare} }}}}"))
+            except ValueError as error:  # the braces are ours, so the author should not read of them
+                raise ValueError(str(error).replace("{{ ", "").replace(" }}", "").replace("'}}'", "the end")) from None
+            if expression is None:
+                raise ValueError("A condition is one expression, such as amount > 100")
+            self._truth = expressions.truth(expression)
+        super().__init__(source, expressions.reads)
+
+    def test(self, fields: Fields) -> bool:
+        try:
+            return decide(self._truth, fields, Render())
+        except _PYTHON_FAULTS as error:
+            raise self._failure(error) from error
+
+
+class BadTree(ValueError):
+    def __init__(self, faults: list[tuple[Location, ValueError]]) -> None:
+        super().__init__(
+            "; ".join(f"At {'.'.join(map(str, at))}: {error}" if at else str(error) for at, error in faults)
+        )
+        self.faults = faults
+
+
+class Tree(Dynamic):
+    """Nested records and lists whose texts are templates. Keys stay as written."""
+
+    def __init__(self, data: Any) -> None:
+        self._parts: list[tuple[Location, Template]] = []
+        faults: list[tuple[Location, ValueError]] = []
+        self._build = self._compile(data, (), faults)
+        if faults:
+            raise BadTree(faults)
+        reads = Reads()
+        for _, template in self._parts:
+            reads.names |= template.names
+            reads.columns |= template.columns
+            reads.attributes |= template.attributes
+            reads.any_column |= template.reads_any_column
+        super().__init__(data, reads)
+
+    def value(self, fields: Fields) -> Value:
+        return self._build(fields)
+
+    def parts(self) -> Iterator[tuple[Location, Template]]:
+        return iter(self._parts)
+
+    def _compile(self, data: Any, at: Location, faults: list[tuple[Location, ValueError]]) -> Callable[[Fields], Value]:
+        if len(at) > MOST_DEPTH:
+            raise ValueError(f"Records and lists may nest at most {MOST_DEPTH} deep")
+        if isinstance(data, dict):
+            members = [(key, self._compile(item, (*at, key), faults)) for key, item in data.items()]
+            return lambda fields: {key: build(fields) for key, build in members}
+        if isinstance(data, list):
+            items = [self._compile(item, (*at, position), faults) for position, item in enumerate(data)]
+            return lambda fields: [build(fields) for build in items]
+        if data is not None:
+            try:
+                template = Template(data)
+            except ValueError as error:
+                faults.append((at, error))
+            else:
+                if isinstance(data, str):
+                    self._parts.append((at, template))
+                return template.value
+        return lambda fields: None
+
+    @classmethod
+    def _validate(cls, written: Any) -> Self:
+        try:
+            return super()._validate(written)
+        except BadTree as bad:
+            # Pydantic adds each location to the field's own, so that every fault finds its line.
+            details = [
+                InitErrorDetails(type="value_error", loc=at, input=written, ctx={"error": error})
+                for at, error in bad.faults
+            ]
+            raise ValidationError.from_exception_data(cls.__name__, details) from None
+
+
+def _lone_expression(body: list[nodes.Node]) -> nodes.Node | None:
+    match body:
+        case [nodes.Output(nodes=[only])] if not isinstance(only, nodes.TemplateData):
+            return only
+    return None
+
+
+@contextmanager
+def _bounded_nesting() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:  # Jinja's parser has no limit of its own
+        raise ValueError(f"A template may nest at most {MOST_DEPTH} blocks, operators and filters") from None

@@ -1,0 +1,234 @@
+"""The filters and tests, by name. A function's parameters are the arguments that an author may give."""
+
+import functools
+import html
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+
+import msgspec
+
+from engine.values import Table, Value, as_text
+from engine.workflow.templates import formats
+from engine.workflow.templates.limits import MOST_WORK, check_size
+from engine.workflow.templates.lookups import MISSING, in_record, items_of, not_found, rows_of
+from engine.workflow.templates.operators import add, order, remainder
+from engine.workflow.templates.text import Identifier, Safe, fault, kind_of, text_of
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    function: Callable[..., Value]
+    work: int = 2
+    work_per_item: int = 0
+    reads_all: bool = True  # goes through its whole operand, and so pays for its size
+    takes_none: bool = False  # otherwise none passes through, for a later `default` to replace
+    takes_missing: bool = False
+
+
+def _default(value: Value, fallback: Value = "") -> Value:
+    return fallback if value is MISSING or value is None or value == "" else value
+
+
+def _title(value: Value) -> str:
+    # str.title() would write "Don'T".
+    return re.sub(r"[^-\s({\[<]+", lambda word: word[0].capitalize(), text_of(value))
+
+
+def _replace(value: Value, old: Value, new: Value) -> str:
+    text, old, new = text_of(value), text_of(old), text_of(new)
+    check_size(len(text) + text.count(old) * (len(new) - len(old)))
+    return text.replace(old, new)
+
+
+def _split(value: Value, separator: Value = None) -> list[str]:
+    if separator == "":
+        raise fault("The separator cannot be empty")
+    text = text_of(value)
+    # The cut-off bounds the memory; a list that reaches it is past the limit on work anyway.
+    return text.split(None if separator is None else text_of(separator), MOST_WORK) if text else []
+
+
+def _join(value: Value, separator: Value = "") -> str:
+    texts, between = [text_of(item) for item in items_of(value)], text_of(separator)
+    check_size(sum(map(len, texts)) + len(between) * (len(texts) - 1))
+    return between.join(texts)
+
+
+def _truncate(value: Value, length: Value) -> str:
+    text, most = text_of(value), _width(length)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _pad(value: Value, length: Value, fill: Value = "0") -> str:
+    if len(character := text_of(fill)) != 1:
+        raise fault("The fill must be one character", fill)
+    text = text_of(value)
+    return text.zfill(_width(length)) if character == "0" else text.rjust(_width(length), character)
+
+
+def _width(length: Value) -> int:
+    if type(length) is not int or length < 1:
+        raise fault("The length must be a whole number from 1", length)
+    check_size(length)
+    return length
+
+
+def _length(value: Value) -> int:
+    if isinstance(value, Table):
+        return len(rows_of(value)) if value.changes else value.count
+    return len(value if isinstance(value, str | dict) else items_of(value))
+
+
+def _end(position: int, value: Value) -> Value:
+    if isinstance(value, Table):
+        return dict(zip(value.columns, rows[position], strict=True)) if (rows := rows_of(value)) else None
+    if isinstance(value, dict):
+        raise fault("A record has no first or last. Read it by name, or by position as in [1]")
+    items = value if isinstance(value, str) else items_of(value)
+    return items[position] if items else None
+
+
+def _column(value: Value, name: Value) -> list[Value]:
+    def cell(record: Value) -> Value:
+        if not isinstance(record, dict):
+            raise fault(f"Each row must be a record, not {kind_of(record)}", record)
+        if (found := in_record(record, name if type(name) is int else text_of(name))) is MISSING:
+            raise not_found("The row", record, name, literal=False)
+        return found
+
+    if isinstance(value, Table):
+        position = cell({header: position for position, header in enumerate(value.columns)})
+        return [row[position] for row in rows_of(value)]
+    return [cell(record) for record in items_of(value)]
+
+
+def _items(value: Value) -> list[list[Value]]:
+    if not isinstance(value, dict):
+        raise fault(f"A record is needed, not {kind_of(value)}", value)
+    return [list(pair) for pair in value.items()]
+
+
+def _filled(value: Value) -> list[Value]:
+    return [item for item in items_of(value) if item is not None and item != ""]
+
+
+def _sum(value: Value) -> Value:
+    return functools.reduce(add, map(formats.to_number, _filled(value)), 0)
+
+
+def _extreme(pick: Callable[..., Value], value: Value) -> Value:
+    items = _filled(value)
+    if any(isinstance(item, str) for item in items):  # as text, 9 would beat 10
+        items = [formats.to_number(item) for item in items]
+    return pick(items, key=functools.cmp_to_key(order), default=None)
+
+
+def _unique(value: Value) -> list[Value]:
+    firsts: dict[tuple[str, Value], Value] = {}
+    for item in items_of(value):
+        firsts.setdefault((kind_of(item), as_text(item) if isinstance(item, list | dict | Table) else item), item)
+    return list(firsts.values())
+
+
+def _json(value: Value) -> str:
+    return msgspec.json.Encoder(decimal_format="number").encode(_jsonable(value)).decode()
+
+
+def _jsonable(value: Value) -> Value:
+    if isinstance(value, list | Table):
+        return [_jsonable(item) for item in items_of(value)]
+    if isinstance(value, dict):
+        return {str(as_text(key)): _jsonable(item) for key, item in value.items()}
+    return value if isinstance(value, int | Decimal | None) else str(as_text(value))
+
+
+def _html_table(value: Value) -> Safe:
+    records = items_of(value)
+    if not all(isinstance(record, dict) for record in records):
+        raise fault("A table or a list of records is needed")
+    headers = value.columns if isinstance(value, Table) else list({key: None for row in records for key in row})
+    check_size(len(headers) * len(records) * len("<td></td>"))
+
+    def cell(tag: str, content: Value) -> str:
+        align = ' align="right"' if type(content) in (int, Decimal) else ""
+        return f"<{tag}{align}>{html.escape(as_text(content))}</{tag}>"
+
+    head = "".join(cell("th", header) for header in headers)
+    body = "".join(f"<tr>{''.join(cell('td', row.get(header)) for header in headers)}</tr>\n" for row in records)
+    # Attributes, because mail programs drop style sheets.
+    opening = '<table border="1" cellpadding="4" cellspacing="0">'
+    return Safe(f"{opening}\n<thead><tr>{head}</tr></thead>\n<tbody>\n{body}</tbody>\n</table>")
+
+
+def _identifier(value: Value) -> Identifier:
+    if not isinstance(value, str) or not value.strip():
+        raise fault("The name of a table or column must be text that is not empty", value)
+    return Identifier(value)
+
+
+def _is_empty(value: Value) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (isinstance(value, list | dict | Table) and _length(value) == 0)
+
+
+FILTERS = {
+    "default": Filter(_default, reads_all=False, takes_none=True, takes_missing=True),
+    "text": Filter(lambda value: formats.converted("text", value)),
+    "integer": Filter(lambda value: formats.converted("integer", value), work=5),
+    "decimal": Filter(lambda value: formats.converted("decimal", value), work=5),
+    "boolean": Filter(lambda value: formats.converted("boolean", value), work=5),
+    "date": Filter(formats.to_date, work=5),
+    "datetime": Filter(lambda value: formats.converted("datetime", value), work=5),
+    "number": Filter(formats.number, work=40),
+    "money": Filter(formats.money, work=40),
+    "percent": Filter(formats.percent, work=40),
+    "round": Filter(formats.rounded, work=5),
+    "abs": Filter(formats.absolute, work=5),
+    "format-date": Filter(formats.format_date, work=40),
+    "add-days": Filter(formats.add_days, work=10),
+    "add-months": Filter(formats.add_months, work=10),
+    "add-hours": Filter(formats.add_hours, work=10),
+    "add-minutes": Filter(formats.add_minutes, work=10),
+    "in-zone": Filter(formats.in_zone, work=10),
+    "upper": Filter(lambda value: text_of(value).upper()),
+    "lower": Filter(lambda value: text_of(value).lower()),
+    "title": Filter(_title, work_per_item=1),
+    "trim": Filter(lambda value: text_of(value).strip()),
+    "replace": Filter(_replace),
+    "truncate": Filter(_truncate),
+    "pad": Filter(_pad),
+    "split": Filter(_split),
+    "join": Filter(_join),
+    "length": Filter(_length, reads_all=False, takes_none=True),
+    "first": Filter(lambda value: _end(0, value), reads_all=False),
+    "last": Filter(lambda value: _end(-1, value), reads_all=False),
+    "column": Filter(_column),
+    "items": Filter(_items),
+    "unique": Filter(_unique, work_per_item=1),
+    "sum": Filter(_sum, work_per_item=3),
+    "min": Filter(lambda value: _extreme(min, value), work_per_item=3),
+    "max": Filter(lambda value: _extreme(max, value), work_per_item=3),
+    "json": Filter(_json, takes_none=True),
+    "html-table": Filter(_html_table),
+    "safe": Filter(lambda value: Safe(text_of(value))),
+    "identifier": Filter(_identifier, takes_none=True),
+}
+
+_test = functools.partial(Filter, reads_all=False, takes_none=True)
+TESTS = {
+    "defined": _test(lambda value: value is not MISSING, takes_missing=True),
+    "undefined": _test(lambda value: value is MISSING, takes_missing=True),
+    "none": _test(lambda value: value is None),
+    "empty": _test(_is_empty),
+    "true": _test(lambda value: value is True),
+    "false": _test(lambda value: value is False),
+    "number": _test(lambda value: type(value) in (int, Decimal)),
+    "text": _test(lambda value: isinstance(value, str)),
+    "even": _test(lambda value: remainder(value, 2) == 0),
+    "odd": _test(lambda value: remainder(value, 2) == 1),
+    "starting-with": _test(lambda value, start: text_of(value).startswith(text_of(start)), reads_all=True),
+    "ending-with": _test(lambda value, end: text_of(value).endswith(text_of(end)), reads_all=True),
+}

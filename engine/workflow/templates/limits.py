@@ -1,0 +1,68 @@
+"""How much a template may ask for. A render runs on the event loop, so each must end soon."""
+
+from decimal import Decimal
+
+from engine.errors import BadValue
+from engine.values import Placeholder, Table, Value
+
+MOST_SOURCE = 1_000_000
+MOST_TOKENS = 50_000
+MOST_BRACKETS = 20
+MOST_DEPTH = 100
+MOST_WORK = 2_000_000
+MOST_TEXT = 10_000_000
+MOST_DIGITS = 100
+
+CHARACTERS_A_UNIT = 16
+_TOO_BIG = 10**MOST_DIGITS
+
+
+class Render:
+    """What one render has used. The defaults are on the class, so that making one costs next to nothing."""
+
+    work = 0
+    size = 0
+    placeholder: Placeholder | None = None  # the last one that was written into the text
+    bound: dict[object, Value]  # loop variables; the outermost loop makes it
+
+    def spend(self, work: int) -> None:
+        self.work += work
+        if self.work > MOST_WORK:
+            raise BadValue(
+                f"The template needs more than {MOST_WORK:,} operations. "
+                "Give it fewer rows, or do this in a filter, sql or python step"
+            )
+
+    def read(self, value: Value) -> Placeholder | None:
+        """Pays for going through the whole value, and returns a placeholder if it holds one."""
+        kind = type(value)
+        if kind is str:
+            self.spend(len(value) // CHARACTERS_A_UNIT)
+        elif kind is list or kind is dict:
+            self.spend(1 + len(value))
+            for item in value if kind is list else (*value, *value.values()):
+                if found := self.read(item):
+                    return found
+        elif kind is Table:
+            return self.read(value.rows)
+        elif kind is Placeholder:
+            return value  # type: ignore[no-any-return]
+        elif kind is Decimal:
+            check_number(value)
+        elif isinstance(value, str):
+            self.spend(len(value) // CHARACTERS_A_UNIT)
+        return None
+
+
+def check_size(characters: int) -> None:
+    if characters > MOST_TEXT:
+        raise BadValue(f"The text would be longer than {MOST_TEXT:,} characters. Put the rows in a file with export")
+
+
+def check_number(number: int | Decimal) -> int | Decimal:
+    if isinstance(number, int):
+        if -_TOO_BIG < number < _TOO_BIG:
+            return number
+    elif number.is_finite() and -MOST_DIGITS <= number.adjusted() < MOST_DIGITS:
+        return number
+    raise BadValue(f"A number may have at most {MOST_DIGITS} digits before the point, and as many zeros after it")
