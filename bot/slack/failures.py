@@ -1,0 +1,56 @@
+"""The three ways in which a call to Slack fails, as the engine's kinds of error, so that a step can let them rise."""
+
+from engine.errors import InDoubt, NotDone, StepFailed
+
+REINSTALL = "Update the app with the output of `rowcall manifest`, then reinstall it to the workspace."
+COPY_BOT_TOKEN = "Copy the Bot User OAuth Token (xoxb-…) from the app's OAuth & Permissions page into SLACK_BOT_TOKEN."
+
+_EXPLANATIONS = {
+    code: explanation
+    for codes, explanation in {
+        "not_in_channel": "Rowcall is not in that channel. Type /invite @rowcall there.",
+        "channel_not_found": "Rowcall cannot see that channel. Check its name, and type /invite @rowcall there.",
+        "is_archived": "That channel is archived. Unarchive it, or use another.",
+        "restricted_action": "The workspace does not let Rowcall post there. Ask a Slack admin, or use another channel.",
+        "messages_tab_disabled": f"The app's Messages tab is off. {REINSTALL}",
+        "missing_scope": f"The Slack app lacks a permission. {REINSTALL}",
+        "invalid_auth not_authed token_revoked token_expired account_inactive": (
+            f"Slack does not accept the bot token. {COPY_BOT_TOKEN}"
+        ),
+        "user_not_found users_not_found": "Nobody in this workspace has that address or id. Check its spelling.",
+        "user_disabled": "That person's Slack account is deactivated. Choose someone else.",
+        "file_uploads_disabled file_type_not_allowed": "The workspace forbids this upload. Ask a Slack admin to allow it.",
+        "storage_limit_reached": "The workspace has no room for files. Ask a Slack admin to free some.",
+        "file_not_found file_deleted": "The file is no longer in Slack. Upload it again.",
+        "access_denied not_visible": "Slack does not let Rowcall read that file. Send it to Rowcall in a direct message.",
+        "expired_trigger_id exchanged_trigger_id": "The form took too long to open. Try again.",
+        "msg_too_long msg_blocks_too_long": "The message is too long for Slack. Shorten it.",
+        "no_text": "The message is empty. Give it some text.",
+    }.items()
+    for code in codes.split()
+}
+
+
+class SlackSaidNo(StepFailed):
+    """Slack answered, and did nothing. `code` is its own word for why."""
+
+    def __init__(self, method: str, code: str, detail: str = "") -> None:
+        explanation = _EXPLANATIONS.get(code, f"Slack refused {method}. Show this to whoever runs Rowcall.")
+        super().__init__(f"{explanation} ({code}{': ' + detail if detail else ''})", cause=explanation)
+        self.code = code
+
+
+class NotSent(NotDone):
+    """The call surely had no effect, and may work later."""
+
+    def __init__(self, why: str, *, retry_after: float | None = None) -> None:
+        cause = "Slack cannot be reached"
+        super().__init__(f"{cause} ({why}). Check the network, then try again.", cause, retry_after=retry_after)
+
+
+class ReplyLost(InDoubt):
+    """The call left, and no clear answer came back."""
+
+    def __init__(self, method: str, why: str) -> None:
+        cause = f"Slack gave no clear answer to {method}"
+        super().__init__(f"{cause} ({why}). Look in Slack to see whether it happened.", cause)
