@@ -1,0 +1,212 @@
+"""From a workflow's text to its model. Whatever is wrong is reported and set aside, and the rest is still read."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from engine.errors import Refused, RowcallError, shorten
+from engine.names import field_name
+from engine.steps.kind import Kind
+from engine.steps.registry import KINDS, kind_named
+from engine.workflow.model import Step, StepOptions, Workflow
+from engine.workflow.problems import Problem
+from engine.workflow.program import Program, Source
+from engine.workflow.spec import Location, Name
+from engine.workflow.stand_in import StandIn
+from engine.workflow.templates import Dynamic
+from engine.workflow.wording import described, faults_in, is_model, keys_of, unknown
+from engine.workflow.yaml_text import Document, read_yaml
+
+Model = TypeVar("Model", bound=BaseModel)
+Blocks = list[tuple[Location, list[Step]]]
+
+
+@dataclass
+class Loaded:
+    document: Document
+    problems: list[Problem]
+    draft: Program | None = None  # all that could be read: to check, never to run
+    damaged: set[Location] = field(default_factory=set)  # each place that has a problem in it
+
+    @property
+    def program(self) -> Program | None:
+        """None unless all of it could be read. It may still fail `check`."""
+        return None if self.problems else self.draft
+
+    def line_of(self, at: Location) -> int:
+        return self.document.line_of(at)
+
+    def report(self, at: Location, message: str) -> None:
+        self.problems.append(Problem(self.line_of(at), message))
+        names = tuple(field_name(key) if isinstance(key, str) else key for key in at)
+        self.damaged.update(names[:length] for length in range(len(at) + 1))
+
+
+def load(source: Source, read: Callable[[str], bytes] | None = None) -> Loaded:
+    """`read` gives a file of the home, or raises Refused. Without it the source's own attachments serve."""
+    document = read_yaml(source.text)
+    loaded = Loaded(document, list(document.problems))
+    if document.readable and (workflow := _Builder(loaded).workflow(document.value)):
+        loaded.draft = _with_attachments(source, workflow, read, loaded)
+    loaded.problems.sort()
+    return loaded
+
+
+def load_strict(source: Source) -> Program:
+    loaded = load(source)
+    if loaded.program is None:
+        raise Refused("\n".join(problem.in_file(f"{source.name}.yaml") for problem in loaded.problems))
+    return loaded.program
+
+
+def _with_attachments(
+    source: Source, workflow: Workflow, read: Callable[[str], bytes] | None, loaded: Loaded
+) -> Program:
+    files: dict[str, bytes] = {}
+    attached: dict[int, list[Dynamic]] = {}
+
+    def take(path: str) -> bytes:
+        if path not in files:
+            if not read and path not in source.attachments:
+                raise Refused(f"{shorten(path)} was not saved with this version. Save the workflow again")
+            files[path] = read(path) if read else source.attachments[path]
+        return files[path]
+
+    program = Program(Source(source.name, source.text, files), workflow, attached)
+    for at, step in (placed for member in program.family() for placed in member.steps):
+        try:
+            if dynamics := list(step.body.attach(take)):
+                attached[id(step)] = dynamics
+        except (RowcallError, ValueError) as error:
+            loaded.report((*at, step.body.kind), str(error))
+    return program
+
+
+class _Builder:
+    def __init__(self, loaded: Loaded) -> None:
+        self.report = loaded.report
+
+    def workflow(self, written: Any) -> Workflow | None:
+        if not isinstance(written, dict):
+            self.report((), f"a workflow is a mapping with `steps` in it, but this is {described(written)}")
+            return None
+        return self._validate(Workflow, self._prepare(Workflow, written, (), []), (), "workflow")
+
+    def _step(self, written: Any, at: Location) -> Step:
+        if not isinstance(written, dict):
+            self.report(at, f"a step is a mapping such as `set: {{total: 0}}`, but this is {described(written)}")
+            return Step(body=StandIn())
+        option_keys = keys_of(StepOptions)
+        kinds = [key for key in written if key in KINDS]
+        strays = [key for key in written if key not in KINDS and key not in option_keys]
+        for key in kinds[1:]:
+            self.report((*at, key), f"a step has one kind, and this has `{kinds[0]}` too. Start a new step with `- `")
+        if kinds:
+            body = self._body(kinds[0], written[kinds[0]], (*at, kinds[0]), strays)
+        else:
+            body = self._kindless(written, strays, at)
+        given = {key: value for key, value in written.items() if key in option_keys}
+        options = self._validate(StepOptions, given, at, "step") or StepOptions()
+        return Step.model_construct(options.model_fields_set, **dict(options), body=body)
+
+    def _body(self, kind: str, written: Any, at: Location, strays: list[str]) -> Kind:
+        model = kind_named(kind)
+        misplaced = {key for key in strays if key in keys_of(model) and not model.whole}
+        for key in strays:
+            moved = f"`{key}` belongs inside `{kind}`. Indent it further"
+            self.report((*at[:-1], key), moved if key in misplaced else unknown("key", key, [*keys_of(StepOptions)]))
+        blocks: Blocks = []
+        if model.whole:
+            self._distinct_names(keys_of(model)[model.whole], written, at)
+            fields = {model.whole: written}
+        else:
+            fields = self._prepare(model, {} if written is None else written, at, blocks)
+        body = None if misplaced else self._validate(model, fields, at, kind)
+        return body or _stand_in(kind, kind, written, blocks, at)
+
+    def _kindless(self, written: dict[str, Any], strays: list[str], at: Location) -> Kind:
+        if not strays:
+            self.report(at, f"this step does nothing. Give it one of {', '.join(KINDS)}")
+        body = StandIn()
+        for key in strays:
+            nearest = next(iter(difflib.get_close_matches(key, [*KINDS, *keys_of(StepOptions)], n=1)), None)
+            if nearest and nearest not in KINDS:
+                self.report((*at, key), unknown("key", key, [nearest]))
+                continue
+            self.report((*at, key), unknown("step kind", key, list(KINDS)))
+            blocks: Blocks = []
+            if nearest:
+                self._prepare(kind_named(nearest), written[key], (*at, key), blocks)
+            body = _stand_in(key, nearest, written[key], blocks, (*at, key))
+        return body
+
+    def _prepare(self, model: type[BaseModel], written: Any, at: Location, blocks: Blocks) -> Any:
+        """Builds the steps nested in a model's fields, one by one, and lists them in `blocks`."""
+        if not isinstance(written, dict):
+            return written
+        prepared = dict(written)
+        for key, value in written.items():
+            annotation = keys_of(model).get(key)
+            self._distinct_names(annotation, value, (*at, key))
+            if get_origin(annotation) is not list or not isinstance(value, list):
+                continue
+            if (item := get_args(annotation)[0]) is Step:
+                prepared[key] = [self._step(step, (*at, key, n)) for n, step in enumerate(value)]
+                blocks += [((*at, key), prepared[key])] if value else []
+            elif is_model(item):
+                prepared[key] = [self._prepare(item, one, (*at, key, n), blocks) for n, one in enumerate(value)]
+        return prepared
+
+    def _distinct_names(self, annotation: Any, written: Any, at: Location) -> None:
+        if get_origin(annotation) is dict and get_args(annotation)[0] == Name and isinstance(written, dict):
+            seen: dict[str, str] = {}
+            for key in written:
+                if (first := seen.setdefault(field_name(key), key)) != key:
+                    self.report((*at, key), f"`{shorten(key)}` and `{shorten(first)}` are the same name. Rename one")
+
+    def _validate(self, model: type[Model], written: Any, at: Location, subject: str) -> Model | None:
+        """Reports every fault, then makes the model of what is left without them, if that is enough."""
+        skipped = 1 if getattr(model, "whole", None) else 0
+        is_original = True
+        while True:
+            try:
+                return model.model_validate(written)
+            except ValidationError as error:
+                faults = faults_in(error, model, written, subject)
+            for fault in faults if is_original else ():
+                self.report((*at, *fault.at[skipped:]), fault.message)
+            is_original = False
+            if (written := _without(written, [fault.at for fault in faults])) is None:
+                return None
+
+
+def _without(written: Any, places: list[Location]) -> Any:
+    """A copy with each place emptied, which keeps a variable's name, or removed if it is empty already.
+
+    None when the value as a whole has to go.
+    """
+    inside: dict[Any, list[Location]] = {}
+    for place in places:
+        if not place or (isinstance(written, dict) and place[0] not in written):
+            return None
+        inside.setdefault(place[0], []).append(place[1:])
+    copy = written.copy()
+    for key, within in inside.items():
+        copy[key] = _without(written[key], within)
+        if written[key] is None:
+            if isinstance(written, list):
+                return None  # removing an item would move the others off their lines
+            del copy[key]
+    return copy
+
+
+def _stand_in(key: str, meant: str | None, written: Any, blocks: Blocks, at: Location) -> StandIn:
+    fields = written if isinstance(written, dict) else {}
+    assigned = {"set": list(fields), "loop": ["loop", str(fields.get("as", "row"))]}.get(meant or "", [])
+    nested = [(place[len(at) :], steps) for place, steps in blocks]
+    return StandIn.model_construct(written=key, meant=meant, nested=nested, assigned=list(map(field_name, assigned)))
