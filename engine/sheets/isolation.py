@@ -125,7 +125,7 @@ class _Child:
         data = bytearray(size)
         missing = memoryview(data)
         while missing:
-            if not (count := await self._loop.sock_recv_into(self._channel, missing)):  # type: ignore[arg-type]
+            if not (count := await self._loop.sock_recv_into(self._channel, missing)):
                 raise EOFError
             missing = missing[count:]
         return data

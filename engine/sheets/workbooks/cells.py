@@ -18,6 +18,9 @@ TEXT = "@"
 DATE = "yyyy-mm-dd"
 TIME = "hh:mm:ss"
 DATETIME = f"{DATE} {TIME}"
+_TRUTH = '"TRUE";"TRUE";"FALSE"'  # without it, LibreOffice can show 1 and 0
+
+_serial: Callable[[dt.date | dt.time], float] = to_excel
 
 _MOST_CHARACTERS = 32_767  # counted in UTF-16
 _MOST_DIGITS = 15
@@ -77,7 +80,7 @@ def _number(number: int | Decimal) -> Stored:
 
 
 def _date(day: dt.date) -> Stored:
-    return ("n", str(int(to_excel(day))), DATE) if day.toordinal() >= _FIRST_SURE_DAY else _other(day)
+    return ("n", str(int(_serial(day))), DATE) if day.toordinal() >= _FIRST_SURE_DAY else _other(day)
 
 
 def _datetime(moment: dt.datetime) -> Stored:
@@ -87,14 +90,14 @@ def _datetime(moment: dt.datetime) -> Stored:
 def _with_clock(moment: dt.datetime | dt.time, number_format: str = TIME) -> Stored:
     if moment.tzinfo or moment.microsecond % 1000:  # Excel knows no zones, and nothing finer than a millisecond
         return _other(moment)
-    return "n", repr(to_excel(moment)), number_format + ".000" if moment.microsecond else number_format
+    return "n", repr(_serial(moment)), number_format + ".000" if moment.microsecond else number_format
 
 
 _BY_TYPE: dict[type, Callable[[Any], Stored]] = {
     str: _text,
     int: _number,
     Decimal: _number,
-    bool: lambda truth: ("b", "1" if truth else "0", None),
+    bool: lambda truth: ("b", "1" if truth else "0", _TRUTH),
     dt.date: _date,
     dt.datetime: _datetime,
     dt.time: _with_clock,

@@ -33,20 +33,27 @@ def _laid_out(sheet: ResultsSheet, row: ResultRow) -> tuple[list[Value], dict[in
 
 
 def _without_formats(sheet: ResultsSheet, rows: Iterable[ResultRow]) -> Iterator[list[Value]]:
+    """A CSV has no formats, so what they add to a cell's meaning goes into its text."""
     for row in rows:
         values, formats = _laid_out(sheet, row)
         for column, number_format in formats.items():
             if number_format == UNSAVED:
                 values[column] = "#N/A"
+            elif type(values[column]) is int and not number_format.strip("0"):
+                values[column] = f"{values[column]:0{len(number_format) + (values[column] < 0)}}"
         yield values
 
 
 def _write_workbook(path: Path, sheet: ResultsSheet, headers: list[str], rows: Iterable[ResultRow]) -> None:
     from engine.sheets.workbooks.summary import STATE_COLOURS, add_summary
-    from engine.sheets.workbooks.xlsx import HEADER, Row, Sheet, workbook
+    from engine.sheets.workbooks.xlsx import HEADER, Look, Row, Sheet, workbook
 
     status = len(sheet.columns)
-    looks = {state: {status: colours.cell} for state, colours in STATE_COLOURS.items()}
+    # Centred, or they would run into their neighbours.
+    looks = {
+        state: {status: colours.cell._replace(align="center"), status + 2: Look(align="center")}
+        for state, colours in STATE_COLOURS.items()
+    }
     with workbook(path) as book:
         Sheet(book, "Results").add_table(
             headers,

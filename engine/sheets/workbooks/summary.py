@@ -41,7 +41,8 @@ def add_summary(sheet: Sheet, results: ResultsSheet) -> None:
         share = round(Decimal(count) / total, 8) if total else None
         sheet.add(Row([label, count, share], _FIGURES, looks))
 
-    sheet.set_widths([56, 12, 10, 3])
+    longest_cause = max((len(cause) for cause, _ in results.causes), default=0)
+    sheet.set_widths([min(max(longest_cause + 2, 30), 100), 12, 10, 3])
     sheet.worksheet.sheet_view.showGridLines = False
     sheet.worksheet.page_setup.orientation = "landscape"
     sheet.add(Row([results.title or results.workflow or "Results"], looks={0: Look("1F3864", bold=True, size=16)}))
@@ -60,7 +61,7 @@ def add_summary(sheet: Sheet, results: ResultsSheet) -> None:
         sheet.add(Row([]))
         sheet.add(Row(["Errors by cause", "Rows", "Share"], looks=_HEADERS))
         for cause, count in sorted(results.causes, key=lambda pair: -pair[1]):
-            add_figures(cause, count, {0: Look(wrap=True)})
+            add_figures(cause, count, {})
 
 
 def _add_chart(sheet: Sheet, states: list[str]) -> None:

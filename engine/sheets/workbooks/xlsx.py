@@ -30,7 +30,6 @@ class Look(NamedTuple):
     bold: bool = False
     size: int = 11
     align: str | None = None
-    wrap: bool = False
 
 
 HEADER = Look("FFFFFF", "1F3864", bold=True)
@@ -117,7 +116,7 @@ class Sheet:
             sample.number_format = escaped(number_format)
         if look:
             sample.font = Font(name="Calibri", size=look.size, bold=look.bold, color="FF" + look.ink)
-            sample.alignment = Alignment(horizontal=look.align, wrap_text=look.wrap)
+            sample.alignment = Alignment(horizontal=look.align)
             if look.fill:
                 sample.fill = PatternFill("solid", fgColor="FF" + look.fill)
         return int(sample.style_id)

@@ -60,5 +60,11 @@ def count_into(path):
         yield os.getpid(), bytes(1 << 20)
 
 
+def read_whole(path):
+    from python_calamine import CalamineWorkbook
+
+    return CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).height
+
+
 def modules():
     return set(sys.modules)

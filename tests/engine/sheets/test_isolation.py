@@ -7,6 +7,7 @@ import sqlite3
 import sys
 from pathlib import Path
 
+import openpyxl
 import psutil
 import pytest
 import uvloop
@@ -128,6 +129,14 @@ async def test_other_errors_carry_the_childs_traceback(call, error_type, traceba
 async def test_a_child_that_dies_is_a_refusal_with_the_cause(call, limits, cause):
     with pytest.raises(Refused, match=cause):
         await isolated_call(*call, **limits)
+
+
+async def test_a_workbook_that_exhausts_the_native_reader_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["Z1048576"] = "stray"
+    book.save(tmp_path / "stray.xlsx")
+    with pytest.raises(Refused, match="more than 300 MB"):
+        await isolated_call(jobs.read_whole, tmp_path / "stray.xlsx", megabytes=300)
 
 
 async def test_waiting_is_not_counted_as_time():
