@@ -126,3 +126,38 @@ class Unsettled(Refused):
 
 class Misfit(Refused):
     """The sheet lacks columns that the workflow needs."""
+
+
+class Heading(NamedTuple):
+    """What comes before the pages of `shown_rows` and `typed_rows`."""
+
+    columns: list[str]  # as written; column-N for a blank one
+    sheet: str | None
+    header_row: int | None
+
+
+class Problem(NamedTuple):
+    cell: str  # "C14"; "row 14" when no one cell is to blame; "row 3, amount" in Records
+    message: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.cell}: {self.message}"
+
+
+class ShownRow(NamedTuple):
+    number: int
+    cells: list[str]
+    problems: list[Problem]
+
+
+@dataclass
+class Survey:
+    """A first look at a file, before a workflow is chosen."""
+
+    sheets: list[str]
+    sheet: str | None
+    header_row: int
+    columns: list[str]
+    fits: list[str]
+    misfits: dict[str, str]  # why each other candidate does not fit

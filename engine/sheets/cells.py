@@ -1,0 +1,76 @@
+"""One cell: its address, its exact value, and its text."""
+
+import functools
+import math
+import re
+from decimal import Decimal
+from typing import NamedTuple
+
+from engine.values import Value, as_text
+
+Formats = dict[int, str]  # of one row: a column's index, and its number format
+
+_DIGIT_MASK = re.compile(r"0[0 -]*0")
+_FLOATS_ARE_WHOLE_UP_TO = 2.0**53
+
+
+class Bad(NamedTuple):
+    """A cell that holds no value to trust. `value` and `format` are what the results workbook gets."""
+
+    value: Value
+    format: str
+    fault: str
+
+    @property
+    def message(self) -> str:
+        return f"the cell {self.fault}" if self.value is None else f"'{as_text(self.value)}' {self.fault}"
+
+
+UNSAVED = Bad(None, "unsaved", "is a formula with no saved value. Open the file in a spreadsheet program and save it")
+
+
+def error_cell(text: str) -> Bad:
+    return Bad(text, "error", "is a spreadsheet error")
+
+
+def address(row: int, index: int) -> str:
+    letters = ""
+    while index >= 0:
+        index, last = divmod(index, 26)
+        letters, index = chr(ord("A") + last) + letters, index - 1
+    return f"{letters}{row}"
+
+
+def exact(number: float) -> int | Decimal | Bad:
+    """The number that the sheet shows: a spreadsheet keeps 15 digits, and the rest of a float is noise."""
+    if number.is_integer() and abs(number) <= _FLOATS_ARE_WHOLE_UP_TO:
+        return int(number)
+    if not math.isfinite(number):
+        return error_cell("#NUM!")
+    digits = f"{number:.15g}"
+    return int(Decimal(digits)) if "e+" in digits or digits.lstrip("-").isdigit() else Decimal(digits)
+
+
+def text_of(cell: Value, number_format: str | None = None) -> str:
+    if type(cell) is str:
+        return cell
+    if type(cell) is int:
+        mask = _digit_mask(number_format) if number_format and cell >= 0 else None
+        return _masked(cell, mask) if mask else str(cell)
+    if type(cell) is float:
+        return text_of(exact(cell), number_format)
+    return as_text(cell.value if type(cell) is Bad else cell)
+
+
+@functools.cache
+def _digit_mask(number_format: str) -> str | None:
+    """`00000` and `000\\-00\\-0000` spell an id, whose zeros count. Other formats only dress a number."""
+    mask = re.sub(r'\\|"(?=[ -])|(?<=[ -])"|\[\$-\w+\]', "", number_format.partition(";")[0])
+    return mask if _DIGIT_MASK.fullmatch(mask) else None
+
+
+def _masked(number: int, mask: str) -> str:
+    places = mask.count("0")
+    digits = str(number).zfill(places)
+    spill = len(digits) - places
+    return digits[:spill] + mask.replace("0", "{}").format(*digits[spill:])

@@ -1,0 +1,90 @@
+"""A sheet's rows in the three shapes that the engine needs: to run, to show, and to compute with."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from engine.errors import BadValue
+from engine.packing import pack
+from engine.sheets.cells import Bad, text_of
+from engine.sheets.contract import CheckedRow, Heading, Reading, Records, Report, SheetFile, ShownRow, Wants
+from engine.sheets.reader import Page, Reader
+from engine.sheets.verdicts import Judge
+from engine.values import Value
+
+if TYPE_CHECKING:
+    from engine.workflow.types import Input
+
+
+def check_rows(source: SheetFile | Records, reading: Reading, wants: Wants) -> Iterator[list[CheckedRow] | Report]:
+    """Pages of rows in order, and last the report. Any refusal comes before the first page."""
+    judge = Judge(source, reading, wants)
+    for verdicts in judge:
+        page, count = verdicts.page, len(verdicts.nth)
+        states = ["pending"] * count
+        errors: list[str | None] = [None] * count
+        causes: list[str | None] = [None] * count
+        for at, problems in page.problems.items():
+            states[at], errors[at], causes[at] = "failed", "; ".join(map(str, problems)), problems[0].cause
+        for at, (reason, cause) in verdicts.skipped.items():
+            states[at], errors[at], causes[at] = "skipped", reason, cause
+        digests = [None] * count if wants.identity is None else verdicts.digests
+        cells, fields = _packed_cells(judge.reader, page), map(pack, verdicts.fields)
+        rows = zip(
+            page.numbers, states, cells, fields, errors, causes, digests, verdicts.nth, verdicts.follows, strict=True
+        )
+        yield list(map(CheckedRow._make, rows))
+    yield judge.report()
+
+
+def shown_rows(
+    source: SheetFile | Records, reading: Reading, wants: Wants
+) -> Iterator[Heading | list[ShownRow] | Report]:
+    """The heading, pages of the visible rows as text, and the report. With nothing wanted, every column is checked."""
+    judge = Judge(source, reading, wants)
+    reader = judge.reader
+    yield reader.heading
+    columns = [reader.plain_column(index, lenient=True) for index in reader.own]
+    for verdicts in judge:
+        page = verdicts.page
+        if page.has_bad_cells and not (wants.declared or wants.implied):
+            for index in reader.own:
+                reader.values(page, reader.plain_column(index, lenient=False))
+        texts = [reader.values(page, column) for column in columns]
+        yield [
+            ShownRow(number, [text_of(column[at]) for column in texts], page.problems.get(at, []))
+            for at, number in enumerate(page.numbers)
+            if number not in reader.hidden
+        ]
+    yield judge.report()
+
+
+def typed_rows(
+    source: SheetFile | Records, reading: Reading, types: Mapping[str, "Input"]
+) -> Iterator[Heading | list[tuple[int, list[Value]]]]:
+    """The heading, then pages of the visible rows. `types` is keyed by name or header. Any bad cell is a BadValue."""
+    reader = Reader(source, reading, Wants(declared=types))
+    yield reader.heading
+    typed = {column.index: column for column in reader.columns.values()}
+    columns = [typed.get(index) or reader.plain_column(index, lenient=False) for index in reader.own]
+    for page in reader.pages():
+        values = [reader.values(page, column) for column in columns]
+        visible = [at for at, number in enumerate(page.numbers) if number not in reader.hidden]
+        if problems := next((page.problems[at] for at in visible if at in page.problems), None):
+            raise BadValue(str(problems[0]), problems[0].cause)
+        yield [(page.numbers[at], [column[at] for column in values]) for at in visible]
+
+
+def _packed_cells(reader: Reader, page: Page) -> list[bytes]:
+    columns = [page.columns[index] for index in reader.own]
+    rows = zip(*columns, strict=True) if columns else [()] * len(page.numbers)
+    places = {index: place for place, index in enumerate(reader.own)}
+    is_whole, all_formats, packed = len(places) == reader.width, reader.grid.formats, []
+    for number, cells in zip(page.numbers, rows, strict=True):
+        formats = all_formats.get(number)
+        if formats and not (is_whole and max(formats) < reader.width):
+            formats = {places[index]: code for index, code in formats.items() if index in places} or None
+        if page.has_bad_cells and Bad in map(type, cells):
+            formats = (formats or {}) | {place: cell.format for place, cell in enumerate(cells) if type(cell) is Bad}
+            cells = tuple(cell.value if type(cell) is Bad else cell for cell in cells)
+        packed.append(pack((cells, formats)))
+    return packed

@@ -1,0 +1,104 @@
+"""Turns one column's cells into the values of one field."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from engine.errors import BadValue
+from engine.sheets import dates, numbers
+from engine.sheets.cells import Bad, text_of
+from engine.sheets.notation import Notation
+from engine.values import Value
+
+if TYPE_CHECKING:
+    from engine.workflow.types import Input
+
+_TEXTUAL = ("text", "template", "email", "user")
+# What Excel writes for TRUE and FALSE in a CSV, in its other languages.
+_TRUTH = dict.fromkeys(["wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "sant", "prawda"], True)
+_TRUTH |= dict.fromkeys(["falsch", "faux", "falso", "onwaar", "falskt", "fałsz"], False)
+
+
+class Column:
+    """With no `declared` type a column is text, or with `as_is` whatever its cells are."""
+
+    def __init__(
+        self,
+        index: int,
+        header: str,
+        declared: "Input | None" = None,
+        locale: str | None = None,
+        *,
+        as_is: bool = False,
+        lenient: bool = False,
+    ) -> None:
+        self.index, self.header, self.declared = index, header, declared
+        self.notation: Notation | None = None
+        self._as_is, self._lenient = as_is, lenient
+        self._currencies: set[str] = set()
+        self._short_year: str | None = None
+        self._from_text: Callable[[str], Value] = declared.convert if declared else str
+        if declared is None:
+            return
+        if declared.type in ("integer", "decimal"):
+            self.notation, self._from_text = Notation(header, False, locale), self._number
+        elif declared.type in ("date", "datetime"):
+            self.notation = Notation(header, True, locale)
+            self._from_text = functools.lru_cache(maxsize=4096)(self._date)
+        elif declared.type == "boolean":
+            self._from_text = lambda text: declared.convert(_TRUTH.get(text.lower(), text))
+
+    def read(
+        self, cells: Sequence[Value], format_at: Callable[[int], str | None], fail: Callable[[int, BadValue], None]
+    ) -> list[Value]:
+        """A cell that `fail` was told of is None."""
+        from_text, values = self._from_text, []
+        for at, cell in enumerate(cells):
+            try:
+                values.append(from_text(cell) if type(cell) is str and cell else self._other(cell, format_at(at)))
+            except BadValue as error:
+                values.append(None)
+                fail(at, error)
+        return values
+
+    def notes(self) -> list[str]:
+        """What reading the column took for granted."""
+        notes = []
+        if len(self._currencies) > 1:
+            currencies = ", ".join(sorted(self._currencies))
+            notes.append(f"'{self.header}' mixes currencies ({currencies}). Only the numbers are read.")
+        if self._short_year:
+            notes.append(
+                f"'{self.header}' has years of two digits, as in '{self._short_year}'. "
+                f"They are read as {1901 + dates.LAST_SHORT_YEAR} to {2000 + dates.LAST_SHORT_YEAR}."
+            )
+        return notes
+
+    def _other(self, cell: Value, number_format: str | None) -> Value:
+        if type(cell) is Bad and not self._lenient:
+            raise BadValue(cell.message, cell.fault)
+        if (declared := self.declared) is None:
+            return cell if self._as_is else text_of(cell, number_format)
+        if cell is None or cell == "":
+            if declared.required:
+                raise BadValue(f"'{self.header}' is empty, but needs a value", "is empty")
+            return declared.convert(declared.default)
+        if declared.type in _TEXTUAL and not self._as_is:
+            cell = text_of(cell, number_format)
+        return declared.convert(cell)
+
+    def _number(self, text: str) -> Value:
+        assert self.declared and self.notation
+        if numbers.PLAIN.fullmatch(text):
+            return self.declared.convert(text)
+        value = self.notation.read(text := text.strip())
+        if currency := numbers.currency_of(text):
+            self._currencies.add(currency)
+        return self.declared.convert(value)
+
+    def _date(self, text: str) -> Value:
+        assert self.declared and self.notation
+        value = self.declared.convert(self.notation.read(text.strip()))
+        if self._short_year is None and dates.SHORT_YEAR.match(text):
+            self._short_year = text
+        return value

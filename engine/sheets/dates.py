@@ -1,0 +1,118 @@
+"""Dates typed as text. Each function gives every way to read its text, by the order of day, month and year."""
+
+import collections
+import contextlib
+import datetime as dt
+import functools
+import re
+
+MAY_BE_AMBIGUOUS = re.compile(r"(?<![\d./-])\d\d?[./ -] ?\d\d?[./ -] ?\d\d")
+SHORT_YEAR = re.compile(r"\d\d?[./ -]+\w+[./ -]+\d\d(?![\d:])")
+LAST_SHORT_YEAR = 49  # 49 is 2049, and 50 is 1950
+ORDERS = ("dmy", "mdy", "ymd")
+
+_TIME = re.compile(
+    r"(?:,? (?:at )?|T)(?P<hour>\d\d?)(?:(?::(?P<minute>\d\d))(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
+    r"|(?= ?[ap]\.?m))(?: ?(?P<half>[ap])\.?m\.?)?(?: ?(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?$",
+    re.IGNORECASE,
+)
+_NUMERIC = re.compile(r"(\d{1,4})([./ -]) ?(\d\d?)\2 ?(\d{1,4})\.?")
+_MARKED = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
+_TOKEN = re.compile(r"(\d+)(?:st|nd|rd|th|er|º)?|([^\W\d_]+)")
+_FILLERS = {"of", "the", "de", "del", "den", "г", "r"}
+_LANGUAGES = ("de", "fr", "es", "it", "pt", "nl", "sv", "da", "nb", "fi", "pl", "cs", "tr", "ru", "uk", "ro", "id")
+_ENGLISH_MONTHS = "january february march april may june july august september october november december"
+_ENGLISH_DAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_WEEKDAY = 0  # stands in the tables of words where a month has its number
+_ENGLISH = {
+    word: number
+    for number, name in [*enumerate(_ENGLISH_MONTHS.split(), 1), *((_WEEKDAY, day) for day in _ENGLISH_DAYS.split())]
+    for word in (name, name[:3], name[:4])
+}
+
+
+def date_readings(text: str, locale: str | None = None) -> dict[str, dt.date]:
+    """`03/04/2026` has two readings and `13/04/2026` has one. `13 Apr 2026` reads the same in every order."""
+    if len(text) > 100:
+        return {}
+    text, time = " ".join(text.split()), None
+    if clock := _TIME.search(text):
+        if (time := _time(clock)) is None:
+            return {}
+        text = text[: clock.start()]
+    readings: dict[str, dt.date] = {}
+    for order, (year, month, day) in _candidates(text, locale).items():
+        if len(year) in (2, 4) and len(day) <= 2:
+            century = 0 if len(year) == 4 else 2000 if int(year) <= LAST_SHORT_YEAR else 1900
+            with contextlib.suppress(ValueError):
+                date = dt.date(century + int(year), int(month), int(day))
+                readings[order] = date if time is None else dt.datetime.combine(date, time)
+    return readings
+
+
+def date_order(locale: str) -> str:
+    from babel.dates import get_date_format
+
+    return "".join(dict.fromkeys(re.findall("[dmy]", get_date_format("short", locale).pattern.lower())))
+
+
+def _candidates(text: str, locale: str | None) -> dict[str, tuple[str, str, str]]:
+    if marked := _MARKED.fullmatch(text):
+        return dict.fromkeys(ORDERS, (marked[1], marked[2], marked[3]))
+    if numeric := _NUMERIC.fullmatch(text):
+        first, _, second, third = numeric.groups()
+        if len(first) == 4:
+            return dict.fromkeys(ORDERS, (first, second, third))
+        return {"dmy": (third, second, first), "mdy": (third, first, second), "ymd": (first, second, third)}
+    tokens = _TOKEN.findall(text.casefold())
+    numbers = [number for number, _ in tokens if number]
+    words = [word for _, word in tokens if word and word not in _FILLERS]
+    if len(numbers) != 2 or len(words) not in (1, 2) or re.search(r"[^\w\s.,/-]", text):
+        return {}
+    known = _ENGLISH if all(word in _ENGLISH for word in words) else _words(locale)
+    # A word before the month is a weekday, even if another language has a month of that name.
+    if not (month := known.get(words[-1])) or words[0] not in known:
+        return {}
+    if len(words) == 2 and tokens[0][1] != words[0]:
+        return {}
+    day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers
+    return dict.fromkeys(ORDERS, (year, str(month), day))
+
+
+def _time(clock: re.Match[str]) -> dt.time | None:
+    hour = int(clock["hour"])
+    if half := clock["half"]:
+        if not 1 <= hour <= 12:
+            return None
+        hour = hour % 12 + (12 if half in "pP" else 0)
+    zone = "Z" if (clock["zone"] or "").isalpha() else clock["zone"] or ""
+    try:
+        return dt.time.fromisoformat(
+            f"{hour:02}:{clock['minute'] or '00'}:{clock['second'] or '00'}.{clock['fraction'] or 0}{zone}"
+        )
+    except ValueError:
+        return None
+
+
+@functools.cache
+def _words(locale: str | None) -> dict[str, int]:
+    """Months and weekdays of the common languages, where they agree, and above all of the given locale."""
+    meanings = collections.defaultdict(set)
+    for language in _LANGUAGES:
+        for word, number in _words_of(language).items():
+            meanings[word].add(number)
+    months = {word: numbers - {_WEEKDAY} for word, numbers in meanings.items()}
+    agreed = {word: max(numbers, default=_WEEKDAY) for word, numbers in months.items() if len(numbers) < 2}
+    return agreed | _ENGLISH | (_words_of(locale) if locale else {})
+
+
+def _words_of(locale: str) -> dict[str, int]:
+    from babel import Locale
+
+    known, words = Locale.parse(locale), {}
+    for names, are_months in ((known.days, False), (known.months, True)):
+        for context in ("format", "stand-alone"):
+            for width in ("wide", "abbreviated"):
+                for number, name in names[context][width].items():
+                    words[name.casefold().rstrip(".")] = number if are_months else _WEEKDAY
+    return words

@@ -1,0 +1,47 @@
+"""A sheet as numbered rows of cells, whatever its format, and the limits on it."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from engine.errors import Refused
+from engine.sheets.cells import Formats, address
+from engine.values import Value
+
+MOST_ROWS = 1_048_575
+MOST_COLUMNS = 1_000
+MOST_BYTES = 200 * 2**20
+MOST_UNPACKED = 2 * 2**30
+HEAD_ROWS = 200  # how far down a header is looked for
+
+Row = tuple[int, list[Value]]
+
+
+@dataclass
+class Grid:
+    """`rows` can be called again and again. It leaves out empty rows, trims text, and gives a blank cell as None."""
+
+    rows: Callable[[], Iterator[Row]]
+    delimited: bool = False  # every cell is text; a workbook's can also be a float, a date or Bad
+    sheet: str | None = None
+    sheets: list[str] = field(default_factory=list)
+    formats: dict[int, Formats] = field(default_factory=dict)
+    hidden: set[int] = field(default_factory=set)
+    merged_from_above: set[int] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+    @functools.cached_property
+    def head(self) -> list[Row]:
+        return list(itertools.islice(self.rows(), HEAD_ROWS))
+
+
+def too_many_rows() -> Refused:
+    return Refused(f"The sheet has more than {MOST_ROWS:,} rows, which is the limit. Split it into smaller files.")
+
+
+def too_many_columns(row: int, index: int) -> Refused:
+    return Refused(
+        f"Cell {address(row, index)} lies past the limit of {MOST_COLUMNS:,} columns. "
+        "Delete it if it is a stray, or remove the columns that are not needed."
+    )

@@ -1,0 +1,157 @@
+"""Which row is the header, and which column holds each name that a workflow wants."""
+
+import collections
+import re
+
+from engine.errors import Refused, did_you_mean, shorten
+from engine.names import name_of
+from engine.sheets.cells import address, text_of
+from engine.sheets.contract import Misfit, Reading, Wants
+from engine.sheets.grid import Grid, Row
+from engine.sheets.titles import first_after_titles
+
+_POSITION = re.compile(r"column-([1-9][0-9]{0,5})")
+_RUN, _STATUS = "rowcall-run", "rowcall-status"
+_OURS = (_STATUS, "rowcall-error", "rowcall-row", _RUN)
+
+
+def wanted_names(wants: Wants) -> list[str]:
+    """The names that columns may give, in a fixed order."""
+    return [
+        name for name in dict.fromkeys([*wants.declared, *sorted(wants.implied), *wants.key]) if name not in wants.given
+    ]
+
+
+def is_needed(name: str, wants: Wants, reading: Reading) -> bool:
+    if name in wants.key or name in reading.mapping:
+        return True
+    return name not in wants.supplied and (name not in wants.declared or wants.declared[name].required)
+
+
+def is_positional(name: str, reading: Reading) -> bool:
+    return _POSITION.fullmatch(name_of(reading.mapping.get(name, name))) is not None
+
+
+def find_header(grid: Grid, reading: Reading, wants: Wants) -> Row:
+    if reading.header_row is not None:
+        return _given_header(grid, reading.header_row)
+    names = [name for name in wanted_names(wants) if not is_positional(name, reading)]
+    named = {name: _unhyphenated(name_of(reading.mapping.get(name, name))) for name in names}
+    needed = {header for name, header in named.items() if is_needed(name, wants, reading)}
+
+    def held(row: Row) -> set[str]:
+        return {_unhyphenated(name_of(text_of(cell)[:300])) for cell in row[1] if cell is not None}
+
+    header = first_after_titles([row for row in grid.head if row[0] not in grid.hidden] or grid.head)
+    if needed and not needed <= held(header):
+        header = max([header, *grid.head], key=lambda row: len(needed & held(row)))
+    elif named and not needed and held(header).isdisjoint(named.values()):
+        header = max([header, *grid.head[:10]], key=lambda row: len(held(row).intersection(named.values())))
+    for row in grid.head:  # a header that is merged over several rows ends with the last of them
+        if row[0] == header[0] + 1 and row[0] in grid.merged_from_above and needed & held(header) <= held(row):
+            header = row
+    return header
+
+
+def _given_header(grid: Grid, number: int) -> Row:
+    if number < 0:
+        raise Refused(f"The header row cannot be {number}. Count rows from 1, or give 0 for a sheet with no header.")
+    for row in grid.rows():
+        if row[0] >= number:
+            return row if row[0] == number else (number, [])
+    raise Refused(f"The header row cannot be {number}: the sheet ends before it.")
+
+
+def _unhyphenated(name: str) -> str:
+    return name.replace("-", "")
+
+
+class Layout:
+    """A header's names. Columns are counted by their index in the sheet, A being 0."""
+
+    def __init__(self, headers: list[str], *, may_be_results: bool) -> None:
+        self.width = max((index + 1 for index, header in enumerate(headers) if header), default=0)
+        self._headers = headers
+        self._names = {index: name for index, header in enumerate(headers) if (name := name_of(header))}
+        self._names = {index: name for index, name in self._names.items() if name != _position(index)}
+        self.run_column: int | None = None
+        self._own_width: int | None = None
+        if may_be_results and (runs := self._holding(_RUN, self._names)):
+            self.run_column = self._only(_RUN, runs)
+            ours = [index for index, name in self._names.items() if name in _OURS]
+            self._own_width = min(self._holding(_STATUS, self._names) or ours)
+        self._own_names = {index: name for index, name in self._names.items() if self._is_own(index)}
+        self._counts = collections.Counter(self._own_names.values())
+
+    def header(self, index: int) -> str:
+        return (self._headers[index] if index < len(self._headers) else "") or _position(index)
+
+    def own_columns(self, width: int, bound: dict[str, int]) -> list[int]:
+        """All columns but those that Rowcall added to a results workbook, unless the workflow wants one of them."""
+        return [index for index in range(width) if self._is_own(index) or index in bound.values()]
+
+    def names(self, index: int) -> list[str]:
+        """What a column can be called, best first. A name that two columns share belongs to neither."""
+        name = self._own_names.get(index)
+        usable = name and self._counts[name] == 1 and not _POSITION.fullmatch(name)
+        return [name, _position(index)] if name and usable else [_position(index)]
+
+    def bind(self, wants: Wants, reading: Reading, width: int) -> dict[str, int]:
+        """The column of each wanted name that has one."""
+        for name in sorted(wants.given):
+            if found := self._find(name, reading, width, self._own_names):
+                raise Refused(
+                    f"'{name}' is given both as a value and as the column '{self.header(found[0])}'. "
+                    "Leave out the value, or remove the column."
+                )
+        bound, missing = {}, []
+        for name in wanted_names(wants):
+            found = self._find(name, reading, width, self._own_names) or self._find(name, reading, width, self._names)
+            if found:
+                bound[name] = self._only(name, found)
+            elif is_needed(name, wants, reading):
+                missing.append(reading.mapping.get(name, name))
+        if missing:
+            raise self._misfit(missing, bound, min(width, self.width) or min(width, len(self._headers)))
+        return bound
+
+    def nearest(self, name: str, bound: dict[str, int]) -> str:
+        free = {found: self.header(index) for index, found in self._own_names.items() if index not in bound.values()}
+        hint = did_you_mean(name_of(name), free)
+        return next((hint.replace(f"'{found}'", f"'{free[found]}'") for found in free if f"'{found}'" in hint), "")
+
+    def _is_own(self, index: int) -> bool:
+        return self._own_width is None or (index < self._own_width and self._names.get(index) not in _OURS)
+
+    def _find(self, name: str, reading: Reading, width: int, among: dict[int, str]) -> list[int]:
+        written = reading.mapping.get(name, name)
+        sought = name_of(written)
+        if position := _POSITION.fullmatch(sought):
+            index = int(position[1]) - 1
+            # A header that reads `Column 3` anywhere but in column C makes that name a shared one.
+            return sorted({*self._holding(sought, among), *([index] if index < width and self._is_own(index) else [])})
+        if name in reading.mapping and (exact := [index for index in among if self._headers[index] == written.strip()]):
+            return exact
+        alike = [index for index, found in among.items() if _unhyphenated(found) == _unhyphenated(sought)]
+        return self._holding(sought, among) or alike
+
+    @staticmethod
+    def _holding(name: str, among: dict[int, str]) -> list[int]:
+        return [index for index, found in among.items() if found == name]
+
+    def _only(self, name: str, found: list[int]) -> int:
+        if len(found) > 1:
+            both = " and ".join(f"{address(0, index)[:-1]} ('{shorten(self.header(index))}')" for index in found)
+            choices = " or ".join(map(_position, found))
+            raise Refused(f"Columns {both} share the name '{name}'. Rename one of them, or use {choices}.")
+        return found[0]
+
+    def _misfit(self, missing: list[str], bound: dict[str, int], width: int) -> Misfit:
+        lacks = " ".join(f"The sheet has no column '{name}'.{self.nearest(name, bound)}" for name in missing)
+        headers = [shorten(self.header(index)) for index in self.own_columns(width, {})]
+        listed = ", ".join(headers[:50]) + (f" and {len(headers) - 50} more" if len(headers) > 50 else "")
+        return Misfit(f"{lacks} Its headers are: {listed}." if headers else f"{lacks} It has no headers.")
+
+
+def _position(index: int) -> str:
+    return f"column-{index + 1}"

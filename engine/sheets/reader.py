@@ -1,0 +1,190 @@
+"""The one way from a file or records to pages of cells and values.
+
+A first pass finds the table's width, holds it to the limits and settles each column's notation, so that every
+refusal comes before the first page. Work is done a column of a page at a time, which keeps the cost of a cell low.
+"""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from engine.errors import BadValue
+from engine.sheets.cells import Bad, address, exact, text_of
+from engine.sheets.columns import Column
+from engine.sheets.contract import Heading, Problem, Reading, Records, SheetFile, Wants
+from engine.sheets.formats import open_grid
+from engine.sheets.grid import MOST_COLUMNS, MOST_ROWS, Grid, Row, too_many_rows
+from engine.sheets.layout import Layout, find_header
+from engine.sheets.notation import known_locale, unsettled
+from engine.sheets.titles import looks_like_data
+from engine.values import Value
+
+PAGE_ROWS = 2_000
+_PAGE_CELLS = 100_000
+_GUARDED = re.compile(r"'+[=+\-@\t\r]")
+
+
+@dataclass
+class Page:
+    """Rows are known by their place in the page, called `at`."""
+
+    numbers: Sequence[int]
+    columns: list[Sequence[Value]]
+    problems: dict[int, list[Problem]] = field(default_factory=dict)
+    has_bad_cells: bool = False
+
+    def fail(self, at: int, cell: str, message: str, cause: str) -> None:
+        problems = self.problems.setdefault(at, [])
+        if (problem := Problem(cell, message, cause)) not in problems:
+            problems.append(problem)
+
+
+def layout_of(grid: Grid, header: Row) -> Layout:
+    formats = grid.formats.get(header[0], {})
+    headers = [text_of(cell, formats.get(index)) for index, cell in enumerate(header[1])]
+    layout = Layout(headers, may_be_results=True)
+    if grid.delimited and layout.run_column is not None:
+        return Layout([_unguarded(text) or "" for text in headers], may_be_results=True)
+    return layout
+
+
+class Reader:
+    def __init__(self, source: SheetFile | Records, reading: Reading, wants: Wants) -> None:
+        self.is_file = isinstance(source, SheetFile)
+        if isinstance(source, SheetFile):
+            self.grid = open_grid(source, reading)
+            self._header = find_header(self.grid, reading, wants)
+            self.layout = layout_of(self.grid, self._header)
+        else:
+            self.grid, self._header = Grid(source.__iter__), (-1, [])
+            self.layout = Layout(source.headers, may_be_results=False)
+        self.hidden = set() if reading.include_hidden else self.grid.hidden
+        self.notes = [*self.grid.notes, *self._header_notes(reading)]
+        self.width = self.layout.width if isinstance(source, SheetFile) else len(source.headers)
+        self.filled: set[int] = set()  # the columns that hold anything below the header
+
+        # An empty list has no headers, and lacks nothing. How far `column-N` may reach is known after the first pass.
+        if not (self.is_file or self.width or self.grid.head):
+            wants = Wants()
+        locale = known_locale(reading.locale)
+        self.columns = {
+            name: Column(index, self.layout.header(index), wants.declared.get(name), locale, as_is=not self.is_file)
+            for name, index in self.layout.bind(wants, reading, MOST_COLUMNS).items()
+        }
+        self._first_pass()
+        self.bound = self.layout.bind(wants, reading, self.width)
+        self.columns = {name: column for name, column in self.columns.items() if name in self.bound}
+        self._settle_notations()
+        self.own = self.layout.own_columns(self.width, self.bound)
+        self.heading = Heading(
+            [self.layout.header(index) for index in self.own],
+            self.grid.sheet,
+            self._header[0] if self.is_file else None,
+        )
+
+    def pages(self) -> Iterator[Page]:
+        for page in self._raw_pages():
+            if self.is_file:
+                if not self.grid.delimited:
+                    self._make_exact(page)
+                self._find_misshapen_rows(page)
+            yield page
+
+    def plain_column(self, index: int, *, lenient: bool) -> Column:
+        """A column with no declared type. A lenient one gives a bad cell as its text."""
+        return Column(index, self.layout.header(index), as_is=not self.is_file, lenient=lenient)
+
+    def values(self, page: Page, column: Column) -> list[Value]:
+        """Bad cells become the page's problems."""
+        formats, index = self.grid.formats, column.index
+
+        def format_at(at: int) -> str | None:
+            return row.get(index) if (row := formats.get(page.numbers[at])) else None
+
+        def fail(at: int, error: BadValue) -> None:
+            page.fail(at, self.address(page, index, at), str(error), f"'{column.header}' {error.cause}")
+
+        return column.read(page.columns[index], format_at, fail)
+
+    def address(self, page: Page, index: int, at: int) -> str:
+        number = page.numbers[at]
+        return address(number, index) if self.is_file else f"row {number}, {self.layout.header(index)}"
+
+    def _raw_pages(self) -> Iterator[Page]:
+        rows = itertools.dropwhile(lambda row: row[0] <= self._header[0], self.grid.rows())
+        size = min(PAGE_ROWS, _PAGE_CELLS // max(self.width, 1) + 1)
+        while some := list(itertools.islice(rows, size)):
+            numbers, cells = zip(*some, strict=True)
+            columns: list[Sequence[Value]] = list(itertools.zip_longest(*cells))
+            columns += [(None,) * len(numbers)] * (self.width - len(columns))
+            if self.grid.delimited and self.layout.run_column is not None:
+                columns = [[cell and _unguarded(cell) for cell in column] for column in columns]
+            yield Page(numbers, columns)
+
+    def _first_pass(self) -> None:
+        total = 0
+        for page in self._raw_pages():
+            if (total := total + len(page.numbers)) > MOST_ROWS and self.is_file:
+                raise too_many_rows()
+            for index, cells in enumerate(page.columns):
+                if index not in self.filled and cells.count(None) < len(cells):
+                    self.filled.add(index)
+            for column in self.columns.values():
+                if column.notation and column.index < len(page.columns):
+                    cells = page.columns[column.index]
+                    if self.hidden:  # a row that will not run is no reason to ask
+                        cells = [None if n in self.hidden else c for n, c in zip(page.numbers, cells, strict=True)]
+                    column.notation.look_for_doubt(cells, functools.partial(self.address, page, column.index))
+        self.width = max(self.width, max(self.filled, default=-1) + 1)
+
+    def _settle_notations(self) -> None:
+        in_doubt = [(c.index, c.notation) for c in self.columns.values() if c.notation and c.notation.doubtful]
+        if not in_doubt:
+            return
+        for page in self._raw_pages():
+            for index, notation in in_doubt:
+                notation.take_evidence(page.columns[index], functools.partial(self.address, page, index))
+        notes = {notation: notation.settle() for _, notation in in_doubt}
+        if not all(notes.values()):
+            raise unsettled(notation for notation, note in notes.items() if not note)
+        self.notes += filter(None, notes.values())
+
+    def _make_exact(self, page: Page) -> None:
+        for index, cells in enumerate(page.columns):
+            if float in (kinds := set(map(type, cells))):
+                page.columns[index] = cells = [exact(cell) if type(cell) is float else cell for cell in cells]
+                kinds = set(map(type, cells))
+            page.has_bad_cells |= Bad in kinds
+
+    def _find_misshapen_rows(self, page: Page) -> None:
+        header = self._header[1]
+        if self.grid.delimited and header:
+            # An unquoted separator moves every later cell one column along, so none of the row can be trusted.
+            for index in range(max(len(header), max(self.bound.values(), default=0) + 1), self.width):
+                for at, cell in enumerate(page.columns[index]):
+                    if cell is not None and at not in page.problems:
+                        cause = "the row has more cells than the header"
+                        mend = "Put quotes around a cell that holds the separator, or give this column a header"
+                        page.fail(at, self.address(page, index, at), f"{cause}. {mend}", cause)
+        named = [(index, cell) for index, cell in enumerate(header) if cell is not None]
+        if len(named) > 1 and named[-1][1] in page.columns[named[-1][0]]:
+            for at, number in enumerate(page.numbers):
+                if all(page.columns[index][at] == cell for index, cell in named):
+                    page.problems[at] = [Problem(f"row {number}", *["the row repeats the header"] * 2)]
+
+    def _header_notes(self, reading: Reading) -> Iterator[str]:
+        if not self.is_file or reading.header_row is not None:
+            return
+        number, cells = self._header
+        if above := sum(row[0] < number for row in self.grid.head):
+            rows = "The row above it is" if above == 1 else f"The {above} rows above it are"
+            yield f"Row {number} is taken as the header. {rows} left out."
+        if any(looks_like_data(cell) for cell in cells) and not any(map(str.isalpha, map(text_of, cells))):
+            yield f"Row {number} is taken as the header, but looks like data. If there is none, give header row 0."
+
+
+def _unguarded(text: str) -> str | None:
+    """A results CSV puts an apostrophe before text that a spreadsheet program would run."""
+    return (text[1:].strip() or None) if _GUARDED.match(text) else text

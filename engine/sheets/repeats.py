@@ -1,0 +1,51 @@
+"""What makes two rows the same, and a small memory of the rows seen so far."""
+
+import collections
+import hashlib
+import struct
+from collections.abc import Sequence
+from decimal import Decimal
+
+from engine.packing import pack
+from engine.values import File, Table, Value, as_text
+
+_ENTRY = struct.Struct("<QI16s")
+
+
+def digests(salt: bytes, columns: Sequence[Sequence[Value]], count: int) -> list[bytes]:
+    """One for each of `count` rows. Stored rows are found by it, so how it is made must never change."""
+    plain = [[cell if type(cell) is str else _plain(cell) for cell in column] for column in columns]
+    rows = zip(*plain, strict=True) if plain else [()] * count
+    return [hashlib.blake2b(salt + pack(row), digest_size=16).digest() for row in rows]
+
+
+def _plain(value: Value) -> Value:
+    """The same for a value however it was saved: 5, 5.0 and '5' are one, and so are none and empty text."""
+    kind = type(value)
+    if kind is Decimal:
+        text = format(value, "f") if value else "0"
+        return text.rstrip("0").rstrip(".") if "." in text else text
+    if kind is int:
+        return str(value)
+    if kind is list:
+        return [_plain(item) for item in value]
+    if kind is dict:
+        return {as_text(name): _plain(value[name]) for name in sorted(value, key=as_text)}
+    return value if kind is File or kind is Table else as_text(value)
+
+
+class Seen:
+    """44 bytes for each row, in buckets that are searched as bytes. A dict would take four times as much."""
+
+    def __init__(self) -> None:
+        self._buckets: dict[bytes, bytearray] = collections.defaultdict(bytearray)
+
+    def add(self, digest: bytes, number: int, mark: bytes = b"") -> tuple[int, int, bytes] | None:
+        """None for a new digest. Otherwise the first such row's number, how many came before, and the first's mark."""
+        bucket = self._buckets[digest[:2]]
+        if (at := bucket.find(digest)) < 0:
+            bucket += digest + _ENTRY.pack(number, 1, mark)
+            return None
+        first, count, first_mark = _ENTRY.unpack_from(bucket, at + len(digest))
+        _ENTRY.pack_into(bucket, at + len(digest), first, count + 1, first_mark)
+        return first, count, first_mark

@@ -1,0 +1,214 @@
+"""Decides each row's fate before any runs, and keeps the figures for the card."""
+
+import decimal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from engine.errors import BadValue, shorten
+from engine.packing import pack
+from engine.sheets.cells import address, text_of
+from engine.sheets.contract import Fault, Figures, Reading, Records, Report, SheetFile, Wants
+from engine.sheets.layout import wanted_names
+from engine.sheets.reader import Page, Reader
+from engine.sheets.repeats import Seen, digests
+from engine.values import Value
+
+_EXAMPLES = 5
+_MOST_CAUSES = 100
+_EXACT_SUMS = decimal.Context(prec=1_000)
+_LARGEST_EXACT_ID = 10**15
+
+
+@dataclass
+class Verdicts:
+    """A page, with a list for each thing known of its rows. A row with problems has failed, unless it is skipped."""
+
+    page: Page
+    fields: Sequence[tuple[Value, ...]]
+    digests: list[bytes | None]
+    nth: list[int]
+    follows: list[str | None]
+    skipped: dict[int, tuple[str, str]]  # why, and the cause
+
+
+class Judge:
+    def __init__(self, source: SheetFile | Records, reading: Reading, wants: Wants) -> None:
+        self.reader = reader = Reader(source, reading, wants)
+        self._wants = wants
+        self._rehearsal = wants.rehearsal() if wants.rehearsal else None
+        self._seen, self._seen_runs = Seen(), Seen()
+        self._faults: dict[str, Fault] = {}
+        self._figures: dict[str, Figures] = {}
+        self._long_number: str | None = None
+
+        absent = [name for name in wanted_names(wants) if name not in reader.bound and name not in wants.supplied]
+        self._defaults = {name: spec.convert(spec.default) for name in absent if (spec := wants.declared.get(name))}
+        unused = [index for index in reader.own if index not in reader.bound.values()]
+        self._texts = {index: reader.plain_column(index, lenient=True) for index in reader.own}
+        self._extras = self._extra_names() if wants.every_column else {}
+        self._key = sorted(name for name in wants.key if name in reader.bound)
+        # An empty margin is no part of a row, so that moving a table along does not make its rows new ones.
+        others = {reader.layout.names(index)[0]: index for index in unused}
+        self._others = {n: i for n, i in others.items() if i in reader.filled or len(reader.layout.names(i)) > 1}
+
+        heading, names = reader.heading, [*reader.columns, *self._defaults, *self._extras]
+        self._report = Report(heading.sheet, reader.grid.sheets, heading.header_row, heading.columns, names)
+
+    def __iter__(self) -> Iterator[Verdicts]:
+        for page in self.reader.pages():
+            yield self._judge(page)
+
+    def report(self) -> Report:
+        """After the last page."""
+        reader, report = self.reader, self._report
+        report.faults = sorted(self._faults.values(), key=lambda fault: -fault.count)
+        report.figures = list(self._figures.values())
+        report.findings = self._rehearsal.findings() if self._rehearsal else None
+        report.notes = reader.notes + [note for column in reader.columns.values() for note in column.notes()]
+        for name in self._defaults:
+            if hint := reader.layout.nearest(name, reader.bound):
+                report.notes.append(f"The sheet has no column '{name}', so every row goes without it.{hint}")
+        if self._long_number:
+            report.notes.append(
+                f"{self._long_number} is a number of over 15 digits, and a spreadsheet program turns further digits "
+                "into zeros. If it is an id, check it, and keep such ids as text."
+            )
+        return report
+
+    def _extra_names(self) -> dict[str, int]:
+        wants, layout = self._wants, self.reader.layout
+        taken = {*wanted_names(wants), *wants.given}
+        return {name: index for index in self.reader.own for name in layout.names(index) if name not in taken}
+
+    def _judge(self, page: Page) -> Verdicts:
+        reader, count = self.reader, len(page.numbers)
+        values: dict[str, Sequence[Value]] = {}
+        for name, column in reader.columns.items():
+            values[name] = reader.values(page, column)
+        values |= {name: [default] * count for name, default in self._defaults.items()}
+        indexes = {*self._extras.values(), *(self._others.values() if self._key or self._uses_all else ())}
+        texts = {index: reader.values(page, self._texts[index]) for index in indexes}
+        columns = [*values.values(), *(texts[index] for index in self._extras.values())]
+        fields = list(zip(*columns, strict=True)) if columns else [()] * count
+
+        verdicts = Verdicts(page, fields, [], [0] * count, [None] * count, {})
+        if reader.hidden:
+            hidden = ("the row is hidden or filtered out", "hidden")
+            verdicts.skipped = {at: hidden for at, number in enumerate(page.numbers) if number in reader.hidden}
+            self._report.hidden += len(verdicts.skipped)
+        whole = {name: texts[index] for name, index in self._others.items() if index in texts} | values
+        if self._key:
+            self._find_repeated_keys(verdicts, whole)
+        else:
+            self._find_identical_rows(verdicts, whole if self._uses_all else values)
+        if reader.layout.run_column is not None:
+            self._follow_runs(verdicts, reader.layout.run_column)
+        if self._rehearsal:
+            self._rehearse(verdicts)
+        for at in verdicts.skipped:
+            page.problems.pop(at, None)
+        self._count(verdicts, values)
+        return verdicts
+
+    @property
+    def _uses_all(self) -> bool:
+        return self._wants.every_column or not self.reader.columns
+
+    def _digests(self, values: dict[str, Sequence[Value]], count: int) -> list[bytes]:
+        names = sorted(values)
+        return digests(pack([self._wants.identity, names]), [values[name] for name in names], count)
+
+    def _find_identical_rows(self, verdicts: Verdicts, values: dict[str, Sequence[Value]]) -> None:
+        page, add = verdicts.page, self._seen.add
+        verdicts.digests += self._digests(values, len(page.numbers))
+        for at in page.problems:
+            verdicts.digests[at] = None
+        # Hidden rows are not counted, or deleting one would make its visible twin a row that never ran.
+        for at, (digest, number) in enumerate(zip(verdicts.digests, page.numbers, strict=True)):
+            if digest and at not in verdicts.skipped and (earlier := add(digest, number)):
+                verdicts.nth[at] = earlier[1]
+                self._report.identical += 1
+
+    def _find_repeated_keys(self, verdicts: Verdicts, values: dict[str, Sequence[Value]]) -> None:
+        reader, page, count = self.reader, verdicts.page, len(verdicts.nth)
+        keys = {name: values[name] for name in self._key}
+        for name in self._key:
+            if (declared := reader.columns[name].declared) and declared.type == "email":
+                keys[name] = [value and value.lower() for value in keys[name]]
+        verdicts.digests += self._digests(keys, count)
+        for name in self._key:
+            for at, value in enumerate(keys[name]):
+                if value is None or value == "":
+                    verdicts.digests[at] = None
+                    cell, header = reader.address(page, reader.bound[name], at), reader.columns[name].header
+                    if all(problem.cell != cell for problem in page.problems.get(at, ())):
+                        page.fail(at, cell, f"'{header}' is the key, and cannot be empty", f"'{header}' is empty")
+        marks = self._digests(values, count)
+        for at, (digest, number) in enumerate(zip(verdicts.digests, page.numbers, strict=True)):
+            if digest and at not in verdicts.skipped and (earlier := self._seen.add(digest, number, marks[at])):
+                first, verdicts.nth[at], mark = earlier
+                if mark == marks[at] and at not in page.problems:
+                    verdicts.skipped[at] = f"the row repeats row {first} exactly", "repeats an earlier row"
+                    self._report.identical += 1
+                elif mark != marks[at]:
+                    key = shorten(", ".join(text_of(values[name][at]) for name in self._key))
+                    message = f"the key '{key}' is also in row {first}, with other cells. Keep one of the rows"
+                    cell = reader.address(page, reader.bound[self._key[0]], at)
+                    page.fail(at, cell, message, "the key is also in an earlier row")
+
+    def _follow_runs(self, verdicts: Verdicts, index: int) -> None:
+        page = verdicts.page
+        runs = [text_of(cell) for cell in page.columns[index]]
+        for at, digest in enumerate(digests(b"", [runs], len(runs))):
+            if not runs[at]:
+                continue
+            if earlier := self._seen_runs.add(digest, page.numbers[at]):
+                message = f"run {shorten(runs[at])} is also in row {earlier[0]}. Clear this cell to run the row as new"
+                page.fail(at, address(page.numbers[at], index), message, "'Rowcall Run' is also in an earlier row")
+            else:
+                verdicts.follows[at] = runs[at]
+
+    def _rehearse(self, verdicts: Verdicts) -> None:
+        assert self._rehearsal
+        page, names, check = verdicts.page, self._report.names, self._rehearsal.check
+        for at, fields in enumerate(verdicts.fields):
+            if at not in page.problems and at not in verdicts.skipped:
+                try:
+                    check(dict(zip(names, fields, strict=True)))
+                except BadValue as error:
+                    page.fail(at, f"row {page.numbers[at]}", str(error), error.cause)
+
+    def _count(self, verdicts: Verdicts, values: dict[str, Sequence[Value]]) -> None:
+        page, report = verdicts.page, self._report
+        report.total += len(page.numbers)
+        report.bad += len(page.problems)
+        for at in sorted(page.problems):
+            for problem in page.problems[at]:
+                is_known = problem.cause in self._faults or len(self._faults) < _MOST_CAUSES
+                cause = problem.cause if is_known else "other causes"
+                fault = self._faults.setdefault(cause, Fault(cause, 0, []))
+                fault.count += 1
+                if len(fault.examples) < _EXAMPLES:
+                    fault.examples.append(str(problem))
+        left_out = page.problems.keys() | verdicts.skipped.keys()
+        for name, column in self.reader.columns.items():
+            running = [v for at, v in enumerate(values[name]) if at not in left_out] if left_out else values[name]
+            if column.declared is None and (blanks := running.count("") + running.count(None)):
+                report.blanks[name] = report.blanks.get(name, 0) + blanks
+            elif column.declared and column.declared.type == "decimal":
+                self._add_up(name, [value for value in running if type(value) is decimal.Decimal])
+            if self.reader.grid.sheet and not self._long_number:
+                self._look_for_long_number(page, column.index)
+
+    def _add_up(self, name: str, amounts: list[decimal.Decimal]) -> None:
+        if amounts:
+            figures = self._figures.setdefault(name, Figures(name, decimal.Decimal(0), amounts[0]))
+            with decimal.localcontext(_EXACT_SUMS):
+                figures.sum = sum(amounts, figures.sum)
+            figures.maximum = max(figures.maximum, *amounts)
+
+    def _look_for_long_number(self, page: Page, index: int) -> None:
+        for at, cell in enumerate(page.columns[index]):
+            if type(cell) is int and cell >= _LARGEST_EXACT_ID and not str(cell)[15:].strip("0"):
+                self._long_number = f"{address(page.numbers[at], index)} ({shorten(str(cell))})"
+                return
