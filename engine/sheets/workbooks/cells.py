@@ -18,7 +18,6 @@ TEXT = "@"
 DATE = "yyyy-mm-dd"
 TIME = "hh:mm:ss"
 DATETIME = f"{DATE} {TIME}"
-_TRUTH = '"TRUE";"TRUE";"FALSE"'  # without it, LibreOffice can show 1 and 0
 
 _serial: Callable[[dt.date | dt.time], float] = to_excel
 
@@ -97,7 +96,7 @@ _BY_TYPE: dict[type, Callable[[Any], Stored]] = {
     str: _text,
     int: _number,
     Decimal: _number,
-    bool: lambda truth: ("b", "1" if truth else "0", _TRUTH),
+    bool: lambda truth: ("b", "1" if truth else "0", None),
     dt.date: _date,
     dt.datetime: _datetime,
     dt.time: _with_clock,

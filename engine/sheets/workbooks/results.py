@@ -5,6 +5,7 @@ from pathlib import Path
 
 from engine.names import name_of
 from engine.packing import unpack
+from engine.sheets.cells import text_of
 from engine.sheets.workbooks.delimited import write_csv
 from engine.sheets.workbooks.files import set_apart, unknown_format
 from engine.sheets.workbooks.shapes import OWN_HEADERS, UNSAVED, ResultRow, ResultsSheet
@@ -37,10 +38,7 @@ def _without_formats(sheet: ResultsSheet, rows: Iterable[ResultRow]) -> Iterator
     for row in rows:
         values, formats = _laid_out(sheet, row)
         for column, number_format in formats.items():
-            if number_format == UNSAVED:
-                values[column] = "#N/A"
-            elif type(values[column]) is int and not number_format.strip("0"):
-                values[column] = f"{values[column]:0{len(number_format) + (values[column] < 0)}}"
+            values[column] = "#N/A" if number_format == UNSAVED else text_of(values[column], number_format)
         yield values
 
 

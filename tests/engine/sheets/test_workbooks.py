@@ -14,6 +14,8 @@ from python_calamine import CalamineWorkbook
 
 from engine.errors import Refused
 from engine.packing import pack
+from engine.sheets.check import check_rows
+from engine.sheets.contract import Reading, SheetFile, Wants
 from engine.sheets.workbooks.blank import write_template
 from engine.sheets.workbooks.results import write_results
 from engine.sheets.workbooks.shapes import OWN_HEADERS, ResultRow, ResultsSheet
@@ -88,6 +90,31 @@ def test_the_results_workbook(xlsx):
         assert not any(b"<f>" in parts.read(f"xl/worksheets/sheet{number}.xml") for number in (1, 2))
 
 
+@pytest.mark.parametrize("suffix", [".xlsx", ".csv"])
+def test_results_uploaded_again_give_the_same_rows(tmp_path, suffix):
+    def checked(path):
+        *pages, _ = check_rows(SheetFile(path, path.name), Reading(), Wants(implied=frozenset({"value"})))
+        return [row for page in pages for row in page]
+
+    book = openpyxl.Workbook()
+    values = [501, 0.1 + 0.2, 2**53, True, "'=1", "+1212", "_x0041", dt.datetime(2026, 4, 13, 9, 30), "#N/A", "=1+1"]
+    for value in ["Value", *values]:
+        book.active.append([value, "other"])
+    book.active["A2"].number_format = "000-00"
+    book.save(tmp_path / "in.xlsx")
+    before = checked(tmp_path / "in.xlsx")
+    path = tmp_path / f"out{suffix}"
+    rows = [ResultRow(row.number, "failed", row.error, f"k3f9-{row.number}", row.cells) for row in before]
+    write_results(path, ResultsSheet(columns=["Value", "other"]), rows)
+    after = checked(path)
+    assert [row.state for row in before] == ["pending"] * 8 + ["failed"] * 2
+    if suffix == ".xlsx":  # a CSV has no error cells, only their text
+        assert [row.state for row in after] == [row.state for row in before]
+    assert [(row.fields, row.follows) for row in after[:8]] == [
+        (row.fields, f"k3f9-{row.number}") for row in before[:8]
+    ]
+
+
 def test_results_of_no_rows(xlsx):
     write_results(xlsx, ResultsSheet(columns=[]), [])
     assert list(openpyxl.load_workbook(xlsx)["Results"].values) == [OWN_HEADERS]
@@ -96,7 +123,7 @@ def test_results_of_no_rows(xlsx):
 @pytest.mark.parametrize(
     ("value", "read", "number_format"),
     [
-        (False, False, '"TRUE";"TRUE";"FALSE"'),
+        (False, False, "General"),
         (0, 0, "General"),
         (123456789012345, 123456789012345, "0"),
         (1234567890123456, "1234567890123456", "@"),
