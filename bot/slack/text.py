@@ -7,7 +7,8 @@ from engine.errors import Refused, shorten
 
 _INVISIBLE = "\u200b"
 _BACKTICK_LOOKALIKE = "\u02cb"
-_BROADCAST = re.compile(r"(?<![^\W_])@(?=(?:here|channel|everyone|group)(?![^\W_]))", re.IGNORECASE)
+# Longer words too: truncation can turn @hereford into a ping.
+_BROADCAST = re.compile(r"(?<![^\W_])@(?=here|channel|everyone|group)", re.IGNORECASE)
 # Inside a word a marker formats nothing, so order_id stays as it is for whoever copies it.
 _MARKER = re.compile(r"(?<![^\W_])[*_~]|[*_~](?![^\W_])")
 _CUT_SHORT = re.compile(r"&[a-z]{0,3}\Z|<[^>]*\Z")

@@ -1,0 +1,56 @@
+import asyncio
+
+import pytest
+
+from bot.slack.failures import SlackSaidNo
+from bot.slack.people import SlackDirectory
+from engine.people import Person
+
+
+async def test_callers_who_ask_at_once_share_a_look_up(slack, api):
+    ana, directory = slack.add_user("ana", is_admin=True), SlackDirectory(api)
+    found = await asyncio.gather(*(directory.find("Ana@Example.com") for _ in range(20)))
+    assert set(found) == {Person(ana, "ana@example.com", "Ana", is_admin=True)}
+    assert len(slack.calls_to("users.lookupByEmail")) == 1
+    assert [await directory.find(who) for who in ("no@example.com", "U0NOBODY", "ana", "")] == [None] * 4
+
+
+@pytest.mark.parametrize("kind", ["guest", "outsider", "is_bot", "deleted"])
+async def test_who_is_not_a_member(slack, api, kind):
+    person = await SlackDirectory(api).find(slack.add_user("x", is_admin=True, **{kind: True}))
+    assert (person.is_member, person.is_admin) == (False, False)
+
+
+async def test_answers_go_stale_and_failures_are_not_kept(slack, api):
+    ana, directory = slack.add_user("ana", is_admin=True), SlackDirectory(api, fresh_for=0)
+    slack.faults.fail("users.info", "missing_scope")
+    with pytest.raises(SlackSaidNo):
+        await directory.find(ana)
+    assert (await directory.find(ana)).is_admin
+    slack.users[ana]["is_admin"] = False
+    assert not (await directory.find(ana)).is_admin
+
+
+async def test_many_addresses_come_from_the_roster(slack, api):
+    ids, directory = [slack.add_user(f"p{n}") for n in range(2000)], SlackDirectory(api)
+    assert [(await directory.find(f"p{n}@example.com")).id for n in range(2000)] == ids
+    assert await directory.find("no@example.com") is None
+    assert len(slack.calls) < 20
+
+
+async def test_groups(slack, api):
+    ana, directory = slack.add_user("ana"), SlackDirectory(api, fresh_for=0)
+    finance = slack.add_group("finance", ana)
+    assert await directory.members(finance) == await directory.members("@Finance") == {ana}
+    assert await directory.members("sales") == await directory.members("S0NOTHING") == set()
+    slack.faults.fail("usergroups.list", "plan_upgrade_required")
+    assert await directory.members("finance") == set()
+
+
+async def test_channels(slack, api):
+    directory = SlackDirectory(api)
+    shared = await directory.channel(slack.add_channel("partners", shared=True, archived=True))
+    assert (shared.is_shared, shared.is_archived, shared.is_dm) == (True, True, False)
+    assert (await directory.channel(slack.dm(slack.add_user("ana")))).is_dm
+    assert not (await directory.channel(slack.add_channel("other", invited=False))).has_bot
+    assert await directory.channel(slack.add_channel("secret", private=True, invited=False)) is None
