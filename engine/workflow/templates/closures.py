@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from engine.errors import BadValue
-from engine.values import Fields, Placeholder, Value
+from engine.values import Fields, Placeholder, Table, Value
 from engine.workflow.templates.filters import Filter
 from engine.workflow.templates.limits import Render, check_size
+from engine.workflow.templates.lookups import rows_of
 from engine.workflow.templates.operators import Operator
 from engine.workflow.templates.text import NoneInText, text_of, unmarked, within
 
@@ -115,12 +116,12 @@ def application(chosen: Filter, operand: Evaluate, arguments: list[Evaluate], la
         given = [argument(fields, render) for argument in arguments]
         try:
             render.spend(chosen.work)
+            if chosen.work_per_item and isinstance(value, str | list | dict | Table):
+                render.spend(chosen.work_per_item * len(rows_of(value) if isinstance(value, Table) else value))
             if not chosen.reads_all:
                 return chosen.function(value, *given)
             if unknown := render.read(value) or render.read(given):
                 return unknown
-            if chosen.work_per_item and isinstance(value, str | list):
-                render.spend(chosen.work_per_item * len(value))
             result = chosen.function(value, *given)
             render.read(result)
             if isinstance(result, str):

@@ -208,7 +208,7 @@ class Expressions:
         """One for each parameter, in order."""
         signature = inspect.signature(chosen.function)
         try:
-            call = signature.bind(None, *node.args, **{keyword.key: keyword.value for keyword in node.kwargs})
+            call = signature.bind(None, *node.args, **{str(named.key): named.value for named in node.kwargs})
         except TypeError:
             call = None
         if call is None or node.dyn_args or node.dyn_kwargs:

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import msgspec
 
-from engine.values import Table, Value, as_text
+from engine.values import Placeholder, Table, Value, as_text
 from engine.workflow.templates import formats
 from engine.workflow.templates.limits import MOST_WORK, check_size
 from engine.workflow.templates.lookups import MISSING, in_record, items_of, not_found, rows_of
@@ -90,8 +90,13 @@ def _end(position: int, value: Value) -> Value:
     return items[position] if items else None
 
 
-def _column(value: Value, name: Value) -> list[Value]:
+def _column(value: Value, name: Value) -> Value:
+    if isinstance(name, Placeholder):
+        return name
+
     def cell(record: Value) -> Value:
+        if isinstance(record, Placeholder):
+            return record
         if not isinstance(record, dict):
             raise fault(f"Each row must be a record, not {kind_of(record)}", record)
         if (found := in_record(record, name if type(name) is int else text_of(name))) is MISSING:
@@ -205,7 +210,7 @@ FILTERS = {
     "length": Filter(_length, reads_all=False, takes_none=True),
     "first": Filter(lambda value: _end(0, value), reads_all=False),
     "last": Filter(lambda value: _end(-1, value), reads_all=False),
-    "column": Filter(_column),
+    "column": Filter(_column, work_per_item=1, reads_all=False),
     "items": Filter(_items),
     "unique": Filter(_unique, work_per_item=1),
     "sum": Filter(_sum, work_per_item=3),

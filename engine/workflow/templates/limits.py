@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from engine.errors import BadValue
 from engine.values import Placeholder, Table, Value
+from engine.workflow.templates.placeholders import Sketch
 
 MOST_SOURCE = 1_000_000
 MOST_TOKENS = 50_000
@@ -49,6 +50,8 @@ class Render:
             return value  # type: ignore[no-any-return]
         elif kind is Decimal:
             check_number(value)
+        elif kind is Sketch:
+            return Placeholder(str(value))
         elif isinstance(value, str):
             self.spend(len(value) // CHARACTERS_A_UNIT)
         return None

@@ -54,7 +54,7 @@ def _quotient(left: Value, right: Value) -> Decimal:
 
 
 def _floor_quotient(left: Value, right: Value) -> int:
-    return int(WIDE.divide(left, _divisor(right)).to_integral_value(decimal.ROUND_FLOOR))
+    return int(check_number(WIDE.divide(left, _divisor(right)).to_integral_value(decimal.ROUND_FLOOR)))
 
 
 _sum = _arithmetic("add", operator.add, WIDE.add)
