@@ -138,7 +138,8 @@ class Condition(Dynamic):
             try:
                 expression = _lone_expression(parse(f"{{{{ {bare} }}}}"))
             except ValueError as error:  # the braces are ours, so the author should not read of them
-                raise ValueError(str(error).replace("{{ ", "").replace(" }}", "").replace("'}}'", "the end")) from None
+                message = str(error).replace("unexpected '}}'", "unexpected end").replace("'}}'", "the end")
+                raise ValueError(message.replace("{{ ", "").replace(" }}", "")) from None
             if expression is None:
                 raise ValueError("A condition is one expression, such as amount > 100")
             self._truth = expressions.truth(expression)

@@ -27,7 +27,10 @@ _PLAINER = {
     "unexpected '}', expected": "a bracket is not closed: expected",
     "end of print statement": "}}",
     "end of statement block": "%}",
+    "nexpected end of template": "nexpected end",
+    "nexpected 'end of template'": "nexpected end",
     "end of template": "the end",
+    "Encountered unknown tag": "unexpected",
     "expected token ": "expected ",
     "unexpected char ": "unexpected ",
     "Jinja was looking for the following tags:": "Expected",
@@ -54,10 +57,13 @@ def _environment() -> Environment:
 
 
 def _checked(tokens: Iterable[_RawToken]) -> Iterator[_RawToken]:
-    brackets, previous = 0, ""
+    brackets, previous, stripping = 0, "", False
     for count, (line, kind, text) in enumerate(tokens):
         if count > MOST_TOKENS:
             raise ValueError(f"A template may have at most {MOST_TOKENS:,} names, signs and spaces in its braces")
+        if stripping and kind != "whitespace":  # Jinja would drop the minus sign of {{-amount}} without a word
+            raise ValueError("'{{-' is unclear. Write {{ -amount }} for a minus, or {{- amount }} to remove space")
+        stripping = kind == "variable_begin" and text.endswith("-")
         if kind == "operator":
             brackets += (text in "([{") - (text in ")]}")
             if brackets > MOST_BRACKETS:

@@ -163,6 +163,7 @@ def test_the_cause_is_the_same_for_every_row(expression):
         ("{{ First Name }}", "hyphens for spaces"),
         ("{{ a > 2026-04-13 }}", "| date"),
         ("{{ a = 1 }}", "=="),
+        ("{{-amount}}", "{{ -amount }} for a minus"),
         ("{{ a && b }}", "as words"),
         ("{{ a || b }}", "as words"),
         ("{{ a == ‘x’ }}", "straight quotes"),
