@@ -23,12 +23,21 @@ class Failure(Exception):
         outer.labelled = True
         return outer
 
+    def passed_on(self) -> Failure:
+        """As the enclosing step sees it: the outputs were the failed step's alone."""
+        self.outputs = None
+        return self
+
     @staticmethod
     def of_all(failures: list[Failure]) -> Failure:
         keys = [key for failure in failures for key in failure.keys]
         joined = Failure("; ".join(map(str, failures)), failures[0].cause, keys)
         joined.labelled = True
         return joined
+
+
+class Rewind(str):
+    """Among a Failure's keys, a step after the last checkpoint: a retry runs it again, with all that is in it."""
 
 
 class Jump(Exception):

@@ -83,8 +83,8 @@ class ForEach(HasRows, Pacing, Remembering, Control):
             from_columns=scope.from_columns,
             given=await scope.render(key, rendered, self.with_),
             deadline=scope.deadline if self.inherit_deadline else None,
-            depth=scope.depth + 1,
-            callers=scope.callers,
+            constants=scope.host.constants,
+            callers=scope.deeper(),
         )
 
     def reading(self, request: Request) -> Reading:
@@ -93,7 +93,7 @@ class ForEach(HasRows, Pacing, Remembering, Control):
 
     async def run(self, scope: Scope, step: Step, key: str) -> Outputs:
         # Even when the step is long finished: a retry may have reopened some of its rows.
-        started = await scope.host.start_batch(step, key, await self.plan(scope, key))
+        started = await scope.host.start_batch(step, key, await self.plan(scope, key), scope.deadline)
         if not self.complete_immediately:
             return await scope.outcome_of(step, key, step, key)
         scope.batches[step.label] = (step, key)

@@ -53,7 +53,7 @@ class Loop(ReadsRows, Control):
                     failures += 1
                     if self.on_row_failure == "exit":
                         break
-                await scope.host.breathe()
+                await scope.host.breathe(scope.deadline)
         finally:
             scope.fields["loop"] = outer
         return {"count": turn, "failures": failures}
@@ -66,7 +66,7 @@ class Loop(ReadsRows, Control):
             raise Unforeseen
         if not self.types and (isinstance(rows, list) or (isinstance(rows, Table) and not rows.changes)):
             return rows
-        opened: Table = (await scope.perform_once(Snapshot.of(self), step, f"{key}:rows", request))["rows"]
+        opened: Table = (await scope.perform_once(Snapshot.of(self), f"{key}:rows", request))["rows"]
         return opened
 
 

@@ -28,6 +28,5 @@ class Run(Control):
         program = await scope.callee(key, self.workflow)
         given = await scope.render(key, rendered, self.with_)
         scope.host.note(step, key, "running", request={"workflow": program.name, "with": given})
-        await scope.host.admit(program, step, key)
-        entrance = Entrance(program, scope.fields, given, scope.from_columns)
+        entrance = Entrance(program, scope.fields, given, scope.from_columns, scope.host.constants)
         return await scope.call(entrance, key)

@@ -3,7 +3,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
-from engine.errors import BadValue
 from engine.steps.kind import Control, Outputs
 from engine.values import Fields
 from engine.workflow.spec import Name
@@ -34,12 +33,7 @@ class Set(Control):
         changed: Fields = {}
         for name, tree in self.values.items():
             value = tree.value(fields | changed if changed else fields)
-            if name in declared:
-                try:
-                    value = declared[name].convert(value)
-                except BadValue as error:
-                    raise BadValue(f"{name}: {error}", f"{name} {error.cause}") from None
-            changed[name] = value
+            changed[name] = declared[name].convert_named(name, value) if name in declared else value
         return changed
 
     async def run(self, scope: Scope, step: Step, key: str) -> Outputs:

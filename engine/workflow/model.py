@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from engine.steps.kind import Effect, Kind
+from engine.steps.kind import Action, Effect, Kind
 from engine.workflow.spec import Duration, Location, Name, Names, People, Rate, Spec
 from engine.workflow.templates import Condition, RowTemplate, Tree
 from engine.workflow.types import InputOrType, VariableOrType
@@ -53,6 +53,10 @@ class Step(StepOptions):
     @cached_property
     def label(self) -> str:
         return self.id or self.body.kind
+
+    @cached_property
+    def is_action(self) -> bool:
+        return isinstance(self.body, Action)
 
     @cached_property
     def output_prefix(self) -> str | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from engine.steps.kind import RowCondition
+from engine.values import Placeholder
 from engine.workflow.model import FailureEdge, Pacing, Step, Workflow, walk
 from engine.workflow.spec import Location
 from engine.workflow.templates import Dynamic, Tree
@@ -77,6 +78,30 @@ class Program:
     @cached_property
     def prefixes(self) -> frozenset[str]:
         return frozenset(step.output_prefix for _, step in self.steps if step.output_prefix)
+
+    def owns_output(self, name: str) -> bool:
+        prefix, dashes, _ = name.partition("--")
+        return bool(dashes) and prefix in self.prefixes
+
+    def placeholders(self, step: Step) -> dict[str, Placeholder]:
+        """Stand-ins for the outputs of a step that is not performed."""
+        start = f"{step.output_prefix}--"
+        mentioned = (name for program in self.family() for name in program.mentioned if name.startswith(start))
+        names = step.body.output_names() or {name.removeprefix(start) for name in mentioned}
+        return {name: Placeholder(start + name) for name in names}
+
+    @cached_property
+    def identity(self) -> str:
+        """What its rows are remembered under."""
+        if self.parent is None:
+            return self.name
+        starter = next(step for _, step in self.parent.steps if self.parent.helpers.get(id(step.body)) is self)
+        return f"{self.parent.identity}/{starter.id or address_at(self.at)}"
+
+    @cached_property
+    def rewinds(self) -> bool:
+        """Whether a retry goes back further than the step that failed."""
+        return not self.workflow.resumable or any(step.checkpoint for step in self.workflow.steps)
 
     @cached_property
     def jumps(self) -> bool:

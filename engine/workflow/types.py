@@ -48,6 +48,12 @@ class Declared(Spec):
         typed = _CONVERTERS[self.type](value)
         return self._within_limits(typed) if self._limited else typed
 
+    def convert_named(self, name: str, value: Value) -> Value:
+        try:
+            return self.convert(value)
+        except BadValue as error:
+            raise BadValue(f"{name}: {error}", f"{name} {error.cause}") from None
+
     @functools.cached_property
     def _limited(self) -> bool:
         return bool(self.model_fields_set & {"length", "precision", "scale", "min", "max", "one_of", "pattern"})

@@ -1,0 +1,79 @@
+"""What a `for-each` step asks the host to start."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from engine.packing import pack
+from engine.runs.entrance import Entrance
+from engine.runs.signals import Deadline
+from engine.sheets.contract import Reading, Wants
+from engine.values import Fields, Value, as_json
+from engine.workflow.model import BatchOptions
+from engine.workflow.needs import needs_of
+from engine.workflow.program import Program
+from engine.workflow.templates import Dynamic, Template
+
+A_WEEK = 7 * 86400.0
+
+
+@dataclass(eq=False)
+class Helpers:
+    program: Program
+    rows: Value
+    reading: Reading
+    options: BatchOptions
+    inherited: Fields
+    from_columns: frozenset[str]
+    given: Fields
+    constants: Fields
+    deadline: Deadline | None
+    callers: tuple[Program, ...]
+    is_upload: bool = False
+    again: bool = False  # run rows whatever earlier uploads did
+    afresh: bool = False  # begin unfinished rows from their first step
+
+    @cached_property
+    def remembered_for(self) -> float | None:
+        if self.options.remember is not None:
+            return self.options.remember
+        return A_WEEK if self.is_upload or self.options.key else None
+
+    def entrance(self, row_names: list[str]) -> Entrance:
+        return Entrance(self.program, self.inherited, self.given, self.from_columns, self.constants, row_names)
+
+    def wants(self, library: Mapping[str, Program]) -> Wants:
+        """What each row must give."""
+        at_hand = {name: value for name, value in (self.inherited | self.given).items() if value is not None}
+        extra: list[Dynamic | None] = [self.options.run_name, self.options.owner]
+        needs = needs_of(self.program, library, self.constants, extra)
+        texts = {name: declared.default for name, declared in needs.declared.items() if declared.type == "template"}
+        texts |= {name: value for name, value in at_hand.items() if isinstance(value, Template) and name in needs.names}
+        if texts:
+            extra += [text if isinstance(text, Template) else Template(text or "") for text in texts.values()]
+            needs = needs_of(self.program, library, self.constants, extra)
+        declared = {name: declared for name, declared in needs.declared.items() if name not in texts}
+        implied = (needs.implied | needs.welcome | set(self.options.key)) - declared.keys() - texts.keys()
+        return Wants(
+            declared=declared,
+            implied=frozenset(implied),
+            supplied=frozenset((at_hand.keys() | needs.welcome) - set(self.options.key)),
+            given=frozenset(self.given) - texts.keys() - self.program.variables,
+            every_column=needs.every_column or not self.is_upload,
+            key=tuple(self.options.key),
+            identity=self._identity({name: at_hand[name] for name in sorted(needs.names & at_hand.keys())}),
+        )
+
+    def _identity(self, inputs: Fields) -> bytes | None:
+        """What makes the same cells the same work."""
+        if self.remembered_for is None:
+            return None
+        same_inputs = {} if self.options.key else {name: _comparable(value) for name, value in inputs.items()}
+        return hashlib.blake2b(pack([self.program.identity, same_inputs]), digest_size=16).digest()
+
+
+def _comparable(value: Value) -> Value:
+    if isinstance(value, Template):
+        return value.source
+    return getattr(value, "hash", None) or as_json(value.normalize() if hasattr(value, "normalize") else value)

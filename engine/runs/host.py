@@ -1,0 +1,75 @@
+"""All that the interpreter may ask of the world."""
+
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager
+from datetime import datetime
+from typing import Any, Protocol, TypeVar
+
+from engine.errors import BadValue
+from engine.runs.helpers import Helpers
+from engine.runs.signals import Deadline, Failure
+from engine.steps.kind import Outputs, Page, Request
+from engine.values import Fields, Table
+from engine.workflow.model import Step
+from engine.workflow.program import Program
+
+T = TypeVar("T")
+
+NOT_PERFORMED: Outputs = {}
+"""What a dry run answers in place of a step's outputs. Told from other empty outputs by its identity."""
+
+
+class Host(Protocol):
+    """One run's. A `key` names one visit to one step, and is the same whenever the run resumes."""
+
+    @property
+    def constants(self) -> Fields:
+        """The home's variables."""
+
+    def facts(self) -> Fields:
+        """The `run` record."""
+
+    def recall(self, key: str) -> Outputs | None:
+        """The outputs of a step that has finished. Raises its Failure or Doubt if that is how it finished."""
+
+    def awaits_verdict(self, key: str) -> bool:
+        """Whether a step was performed, and its `expect` is still to be judged."""
+
+    def cannot_judge(self, key: str, error: BadValue) -> Exception:
+        """What to raise when `expect` itself breaks: the effect happened, but who knows whether it went well."""
+
+    def note(
+        self,
+        step: Step,
+        key: str,
+        state: str,
+        outputs: Outputs | None = None,
+        request: Request | None = None,
+        failure: Failure | None = None,
+    ) -> None:
+        """Records what the interpreter itself decided."""
+
+    async def perform(self, step: Step, key: str, request: Request, deadline: Deadline | None) -> Outputs: ...
+
+    async def sleep(self, step: Step, key: str, when: float | datetime, deadline: Deadline | None) -> None: ...
+
+    def time_after(self, key: str, seconds: float) -> float:
+        """So many seconds after this was first asked."""
+
+    async def breathe(self, deadline: Deadline | None) -> None:
+        """Called in every turn of a loop and every jump, so that one run cannot hog the process."""
+
+    async def together(self, arms: Sequence[Coroutine[Any, Any, T]]) -> list[T]: ...
+
+    def turn(self, program: Program, key: str, deadline: Deadline | None) -> AbstractAsyncContextManager[None]:
+        """Held while inside a workflow that allows one run at a time."""
+
+    async def program(self, name: str, caller: Program) -> Program: ...
+
+    def pages(self, table: Table) -> AsyncIterator[Page]: ...
+
+    async def start_batch(self, step: Step, key: str, helpers: Helpers, deadline: Deadline | None) -> Outputs:
+        """Its rows then run beside the run's own steps. Returns the outputs as they stand."""
+
+    async def finish_batch(self, key: str, deadline: Deadline | None) -> tuple[Outputs, dict[str, int]]:
+        """Waits for every row. Returns the outputs and the counts."""

@@ -1,0 +1,25 @@
+"""Who did what."""
+
+import time
+from sqlite3 import Connection
+from typing import NamedTuple
+
+
+class Event(NamedTuple):
+    at: float
+    person: str
+    action: str
+    workflow: str
+    run_code: str | None
+    detail: str
+
+
+def record(db: Connection, person: str, action: str, workflow: str, run_code: str | None = None, detail: str = "") -> None:
+    event = Event(time.time(), person, action, workflow, run_code, detail)
+    db.execute(f"INSERT INTO audit ({', '.join(Event._fields)}) VALUES (?, ?, ?, ?, ?, ?)", event)
+
+
+def latest(db: Connection, count: int, workflow: str | None = None) -> list[Event]:
+    only = "WHERE workflow = :workflow" if workflow else ""
+    query = f"SELECT {', '.join(Event._fields)} FROM audit {only} ORDER BY id DESC LIMIT :count"
+    return [Event(*row) for row in db.execute(query, {"workflow": workflow, "count": count})]

@@ -1,0 +1,218 @@
+"""Batches, their stored rows, and their counts."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from storage.bulk import Bulk
+
+
+class NewBatch(NamedTuple):
+    run_id: int
+    parent_id: int
+    label: str
+    workflow: str
+    shape: bytes
+    dry_run: bool
+    remembered_for: float | None
+
+
+class Batch(NamedTuple):
+    id: int
+    run_id: int
+    parent_id: int
+    step_key: str | None
+    label: str
+    workflow: str
+    shape: bytes
+    dry_run: bool
+    remembered_for: float | None
+    report: bytes
+    since: float | None
+    ended_before: int
+
+
+class Tally(NamedTuple):
+    pending: int
+    running: int
+    waiting: int
+    succeeded: int
+    failed: int
+    unknown: int
+    skipped: int
+    cancelled: int
+    bad: int
+
+    @property
+    def open(self) -> int:
+        return self.pending + self.running + self.waiting
+
+    @property
+    def ended(self) -> int:
+        return self.succeeded + self.failed + self.unknown + self.skipped + self.cancelled
+
+    def counts(self) -> dict[str, int]:
+        """As people see them."""
+        ended = {state: getattr(self, state) for state in ("succeeded", "failed", "unknown", "skipped", "cancelled")}
+        return {"total": self.open + self.ended, **ended, "pending": self.open}
+
+
+class Cause(NamedTuple):
+    state: str
+    cause: str
+    total: int
+    rows: list[int]  # the first few
+    example: str
+
+
+SheetRow = tuple[int, bytes, bytes | None, bytes | None, int]
+"""Id, cells, fields, digest and nth."""
+HelperRow = tuple[int, str, str | None, str | None, int | None]
+"""Id, state, error, cause and same_as."""
+
+_ADD_SHEET_ROWS = Bulk("INSERT INTO sheet_rows (id, cells, fields, digest, nth) {values}")
+_ADD_HELPERS = Bulk("INSERT INTO helpers (id, state, error, cause, same_as) {values}")
+_ADD_CAUSES = Bulk("INSERT INTO causes {values} ON CONFLICT DO UPDATE SET count = count + excluded.count")
+_SELECT = f"SELECT {', '.join(Batch._fields)} FROM batches"
+_SUMS = ", ".join(f"coalesce(sum({state}), 0)" for state in Tally._fields)
+
+
+def helper_id(batch_id: int, number: int) -> int:
+    return batch_id << 32 | number
+
+
+def batch_and_number(helper: int) -> tuple[int, int]:
+    return divmod(helper, 1 << 32)
+
+
+def span(batch_id: int) -> tuple[int, int]:
+    """The least and greatest id that a helper of the batch can have."""
+    return helper_id(batch_id, 0), helper_id(batch_id + 1, 0) - 1
+
+
+def add(db: Connection, batch: NewBatch) -> int:
+    marks = ", ".join("?" * len(batch))
+    batch_id = db.execute(f"INSERT INTO batches ({', '.join(NewBatch._fields)}) VALUES ({marks})", batch).lastrowid
+    assert batch_id
+    db.execute("INSERT INTO tallies (batch_id) VALUES (?)", (batch_id,))
+    return batch_id
+
+
+def add_rows(db: Connection, batch_id: int, rows: Sequence[SheetRow], helpers: Sequence[HelperRow]) -> None:
+    _ADD_SHEET_ROWS.run(db, rows)
+    _ADD_HELPERS.run(db, helpers)
+    causes = Counter((state, cause) for _, state, _, cause, _ in helpers if cause)
+    _ADD_CAUSES.run(db, [(batch_id, *cause, count) for cause, count in causes.items()])
+    states = Counter(helper[1] for helper in helpers)
+    db.execute(
+        """UPDATE tallies SET pending = pending + ?1, failed = failed + ?2, bad = bad + ?2, skipped = skipped + ?3
+           WHERE batch_id = ?4""",
+        (states["pending"], states["failed"], states["skipped"], batch_id),
+    )
+
+
+def complete(db: Connection, batch_id: int, step_key: str, report: bytes) -> Batch:
+    """Every row is stored. Only now does the batch belong to its step."""
+    db.execute("UPDATE batches SET step_key = ?, report = ? WHERE id = ?", (step_key, report, batch_id))
+    return get(db, batch_id)
+
+
+def detach(db: Connection, batch_id: int) -> None:
+    db.execute("UPDATE batches SET step_key = NULL WHERE id = ?", (batch_id,))
+
+
+def find(db: Connection, batch_id: int) -> Batch | None:
+    row = db.execute(f"{_SELECT} WHERE id = ?", (batch_id,)).fetchone()
+    return Batch(*row) if row else None
+
+
+def get(db: Connection, batch_id: int) -> Batch:
+    if (batch := find(db, batch_id)) is None:
+        raise LookupError(batch_id)
+    return batch
+
+
+def of_step(db: Connection, parent_id: int, step_key: str) -> Batch | None:
+    row = db.execute(f"{_SELECT} WHERE parent_id = ? AND step_key = ?", (parent_id, step_key)).fetchone()
+    return Batch(*row) if row else None
+
+
+def started_by(db: Connection, parent_id: int, most: int = -1) -> list[Batch]:
+    query = f"{_SELECT} WHERE parent_id = ? AND step_key IS NOT NULL ORDER BY id LIMIT ?"
+    return [Batch(*row) for row in db.execute(query, (parent_id, most))]
+
+
+def with_rows_in(db: Connection, run_id: int, states: tuple[str, ...]) -> list[Batch]:
+    """The run's batches, at any depth, that have a row in one of the states."""
+    query = f"""{_SELECT} JOIN tallies ON batch_id = id
+                WHERE run_id = ? AND report IS NOT NULL AND {" + ".join(states)} > 0 ORDER BY id"""
+    return [Batch(*row) for row in db.execute(query, (run_id,))]
+
+
+def hand_over(db: Connection, from_id: int, to_id: int, run_id: int) -> None:
+    """A helper's own batches, and theirs, go with its journal."""
+    for batch in started_by(db, from_id):
+        db.execute("UPDATE batches SET parent_id = ? WHERE id = ?", (to_id, batch.id))
+        db.execute(
+            """WITH RECURSIVE family (id) AS (
+                   VALUES (?) UNION ALL
+                   SELECT b.id FROM family JOIN batches b
+                   ON b.parent_id BETWEEN family.id << 32 AND ((family.id + 1) << 32) - 1)
+               UPDATE batches SET run_id = ? WHERE id IN family""",
+            (batch.id, run_id),
+        )
+
+
+def start_clock(db: Connection, batch_id: int) -> None:
+    db.execute("UPDATE batches SET since = ?, ended_before = ? WHERE id = ?", (time.time(), tally(db, batch_id).ended, batch_id))
+
+
+def tally(db: Connection, batch_id: int) -> Tally:
+    return Tally(*db.execute(f"SELECT {_SUMS} FROM tallies WHERE batch_id = ?", (batch_id,)).fetchone())
+
+
+def _summed(db: Connection, condition: str, run_id: int) -> Tally:
+    query = f"SELECT {_SUMS} FROM batches JOIN tallies ON batch_id = id WHERE step_key IS NOT NULL AND {condition}"
+    return Tally(*db.execute(query, (run_id,)).fetchone())
+
+
+def own_tally(db: Connection, run_id: int) -> Tally:
+    """Of the batches that the run itself started."""
+    return _summed(db, "parent_id = ?", run_id)
+
+
+def nested_tally(db: Connection, run_id: int) -> Tally:
+    """Of the batches that its helpers started."""
+    return _summed(db, "run_id = ?1 AND parent_id != ?1", run_id)
+
+
+def commonest_causes(db: Connection, batch_id: int, most: int) -> list[Cause]:
+    causes = []
+    query = "SELECT state, cause, count FROM causes WHERE batch_id = ? AND count > 0 ORDER BY count DESC LIMIT ?"
+    for state, cause, count in db.execute(query, (batch_id, most)).fetchall():
+        first = db.execute(
+            "SELECT id, error FROM helpers WHERE batch_id = ? AND state = ? AND cause = ? ORDER BY id LIMIT 5",
+            (batch_id, state, cause),
+        ).fetchall()
+        causes.append(Cause(state, cause, count, [batch_and_number(row[0])[1] for row in first], first[0][1]))
+    return causes
+
+
+def delete_some_rows(db: Connection, batch_id: int, most: int) -> bool:
+    """A slice at a time, so that other work goes on. True once the batch is gone."""
+    first, last = span(batch_id)
+    query = "SELECT id FROM sheet_rows WHERE id BETWEEN ? AND ? ORDER BY id LIMIT 1 OFFSET ?"
+    beyond = db.execute(query, (first, last, most)).fetchone()
+    ids = (first, beyond[0] - 1 if beyond else last)
+    db.execute(
+        "DELETE FROM memory WHERE (digest, nth, helper_id) IN (SELECT digest, nth, id FROM sheet_rows WHERE id BETWEEN ? AND ?)",
+        ids,
+    )
+    for table, column in (("journal", "run_id"), ("helpers", "id"), ("sheet_rows", "id")):
+        db.execute(f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?", ids)
+    if not beyond:
+        for table, column in (("causes", "batch_id"), ("tallies", "batch_id"), ("batches", "id")):
+            db.execute(f"DELETE FROM {table} WHERE {column} = ?", (batch_id,))
+    return not beyond

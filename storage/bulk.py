@@ -1,0 +1,39 @@
+"""Statements that take many rows at once.
+
+`executemany` gives up and retakes the interpreter lock for every row, which beside a busy event loop costs more
+than the row. One statement with many VALUES does so once.
+"""
+
+import functools
+import itertools
+import sqlite3
+from collections.abc import Sequence
+from typing import Any
+
+Row = Sequence[Any]
+_MOST_ROWS = 512
+
+
+class Bulk:
+    """`sql` has `{values}` where the rows go. In one commit, statements run in the order that they were defined in."""
+
+    _defined = itertools.count()
+
+    def __init__(self, sql: str) -> None:
+        self.sql = sql
+        self.order = next(self._defined)
+
+    def run(self, db: sqlite3.Connection, rows: Sequence[Row]) -> None:
+        done = 0
+        while done < len(rows):
+            # Powers of two keep the number of prepared statements small.
+            count = min(_MOST_ROWS, 1 << (len(rows) - done).bit_length() - 1)
+            values = list(itertools.chain.from_iterable(rows[done : done + count]))
+            db.execute(_spelled_out(self.sql, count, len(rows[0])), values)
+            done += count
+
+
+@functools.cache
+def _spelled_out(sql: str, count: int, width: int) -> str:
+    row = f"({','.join('?' * width)})"
+    return sql.format(values="VALUES " + ",".join([row] * count))

@@ -1,0 +1,145 @@
+"""Helper runs: a batch's rows as they are taken, put to sleep, ended and reopened."""
+
+import time
+from collections.abc import Iterator
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from storage import batches, journal
+from storage.bulk import Bulk
+from storage.states import OPEN_ROWS, ROW_MOVES, listed, may_become
+
+NEVER = 1e18
+_MOST_PAGE_BYTES = 4_000_000
+
+LEAVE = Bulk(
+    """UPDATE helpers SET state = v.column2, error = v.column3, cause = v.column4, outputs = v.column5,
+           details = v.column6, started = v.column7, ended = v.column8, wake_at = v.column9
+       FROM ({values}) AS v WHERE id = v.column1 AND state = 'running'"""
+)
+"""A helper leaves memory, ended or asleep: each of those moves is legal from `running`."""
+
+
+class Helper(NamedTuple):
+    id: int
+    state: str
+    error: str | None
+    cause: str | None
+    outputs: bytes | None
+    details: bytes | None
+    started: float | None
+    ended: float | None
+    same_as: int | None
+    cells: bytes
+    fields: bytes | None
+
+
+Taken = tuple[int, bytes, float | None, int]
+"""A helper's id, its fields, when it first started, and whether it may have a journal."""
+
+_SELECT = f"SELECT {', '.join(Helper._fields)} FROM helpers JOIN sheet_rows USING (id)"
+_TAKE = "SELECT id, fields, started, claimed FROM helpers JOIN sheet_rows USING (id)"
+
+
+def get(db: Connection, helper_id: int) -> Helper | None:
+    row = db.execute(f"{_SELECT} WHERE id = ?", (helper_id,)).fetchone()
+    return Helper(*row) if row else None
+
+
+def of_batch(db: Connection, batch_id: int, states: tuple[str, ...] = (), after: int = 0) -> Iterator[Helper]:
+    only = f"AND state IN {listed(states)}" if states else ""
+    first, last = batches.span(batch_id)
+    rows = db.execute(f"{_SELECT} WHERE id BETWEEN ? AND ? {only} ORDER BY id", (max(first, after + 1), last))
+    return map(Helper._make, rows)
+
+
+def in_doubt(db: Connection, batch_id: int, most: int = -1) -> list[int]:
+    query = "SELECT id FROM helpers WHERE batch_id = ? AND state = 'unknown' AND cause IS NOT NULL ORDER BY id LIMIT ?"
+    return [row[0] for row in db.execute(query, (batch_id, most))]
+
+
+def next_pending(db: Connection, batch_id: int, after: int, most: int) -> tuple[int, int] | None:
+    """The first and last id of the next page of pending rows, which is short where the rows are wide."""
+    first, last = batches.span(batch_id)
+    page = "SELECT id FROM helpers WHERE id BETWEEN ? AND ? AND state = 'pending' ORDER BY id LIMIT ?"
+    query = f"SELECT min(id), max(id), count(*), sum(length(fields)) FROM sheet_rows WHERE id IN ({page})"
+    start, end, count, size = db.execute(query, (max(first, after + 1), last, most)).fetchone()
+    if count > 1 and size > _MOST_PAGE_BYTES:
+        return next_pending(db, batch_id, after, max(1, min(count - 1, count * _MOST_PAGE_BYTES // size)))
+    return (start, end) if count else None
+
+
+def claim(db: Connection, ids: tuple[int, int]) -> list[Taken]:
+    pending = "WHERE id BETWEEN ? AND ? AND state = 'pending'"
+    taken = db.execute(f"{_TAKE} {pending} ORDER BY id", ids).fetchall()
+    db.execute(f"UPDATE helpers SET state = 'running', claimed = 1 {pending}", ids)
+    return taken
+
+
+def claim_due(db: Connection, batch_id: int, most: int) -> list[Taken]:
+    due = db.execute(f"{_TAKE} WHERE batch_id = ? AND wake_at <= ? ORDER BY wake_at, id LIMIT ?", (batch_id, time.time(), most))
+    taken, size = [], 0
+    for row in due:
+        taken.append(row)
+        if (size := size + len(row[1])) > _MOST_PAGE_BYTES:
+            break
+    due.close()
+    db.execute(
+        f"""UPDATE helpers SET state = 'running', wake_at = NULL
+            WHERE id IN (SELECT value FROM json_each(?)) AND {may_become(ROW_MOVES, "running")}""",
+        (str([row[0] for row in taken]),),
+    )
+    return taken
+
+
+def next_wake(db: Connection, batch_id: int) -> float | None:
+    query = "SELECT min(wake_at) FROM helpers WHERE batch_id = ? AND wake_at IS NOT NULL"
+    earliest: float | None = db.execute(query, (batch_id,)).fetchone()[0]
+    return earliest
+
+
+def recover(db: Connection, batch_id: int) -> None:
+    """Rows that were in memory when the batch last stopped are due at once."""
+    if batches.tally(db, batch_id).running:
+        query = "UPDATE helpers SET state = 'waiting', wake_at = 0 WHERE id BETWEEN ? AND ? AND state = 'running'"
+        db.execute(query, batches.span(batch_id))
+
+
+def wake(db: Connection, helper_id: int) -> None:
+    """Makes a helper due, and each helper above it, since a batch runs only while its parent does."""
+    while batch_id := batches.batch_and_number(helper_id)[0]:
+        db.execute(
+            "UPDATE helpers SET state = 'waiting', wake_at = 0 WHERE id = ? AND state IN ('waiting', 'succeeded')",
+            (helper_id,),
+        )
+        helper_id = batches.get(db, batch_id).parent_id
+
+
+def move(db: Connection, helper_id: int, state: str, error: str | None = None, cause: str | None = None) -> bool:
+    ended = None if state in OPEN_ROWS else time.time()
+    moved = db.execute(
+        f"UPDATE helpers SET state = ?, error = ?, cause = ?, ended = ? WHERE id = ? AND {may_become(ROW_MOVES, state)}",
+        (state, error, cause, ended, helper_id),
+    )
+    return moved.rowcount == 1
+
+
+def reopen(db: Connection, batch_id: int) -> int:
+    """Failed and cancelled rows, other than those that the check failed."""
+    return db.execute(
+        """UPDATE helpers SET state = 'pending', error = NULL, cause = NULL, ended = NULL
+           WHERE batch_id = ? AND state IN ('failed', 'cancelled') AND cause IS NOT NULL
+           AND (SELECT fields IS NOT NULL FROM sheet_rows WHERE sheet_rows.id = helpers.id)""",
+        (batch_id,),
+    ).rowcount
+
+
+def close_open_rows(db: Connection, batch_id: int, cancelled: str, in_doubt: str) -> None:
+    """Ends every row that has not: as unknown where a step had been sent, else as cancelled."""
+    sent = f"EXISTS (SELECT 1 FROM journal WHERE run_id = helpers.id AND {journal.IN_DOUBT})"
+    for state, reason, condition in (("unknown", in_doubt, f"claimed AND {sent}"), ("cancelled", cancelled, "1")):
+        db.execute(
+            f"""UPDATE helpers SET state = ?1, error = ?2, cause = ?2, ended = ?3, wake_at = NULL
+                WHERE id BETWEEN ?4 AND ?5 AND {may_become(ROW_MOVES, state)} AND {condition}""",
+            (state, reason, time.time(), *batches.span(batch_id)),
+        )

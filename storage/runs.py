@@ -1,0 +1,133 @@
+"""Top-level runs."""
+
+import time
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from storage.states import ENDED_RUNS, RUN_MOVES, listed, may_become
+
+
+class NewRun(NamedTuple):
+    code: str
+    origin: str | None
+    workflow: str
+    file_name: str | None
+    starter: str
+    starter_address: str
+    owner: str
+    dry_run: bool
+    request: bytes
+    outline: bytes
+    start_at: float | None
+
+
+class Run(NamedTuple):
+    id: int
+    code: str
+    workflow: str
+    file_name: str | None
+    starter: str
+    starter_address: str
+    owner: str
+    dry_run: bool
+    request: bytes
+    outline: bytes
+    state: str
+    reason: str | None
+    outputs: bytes | None
+    allowance: int | None
+    round: int
+    revision: int
+    created: float
+    start_at: float | None
+    started: float | None
+    ended: float | None
+
+
+_SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"
+_SHOWN = "state NOT IN ('draft', 'discarded')"
+
+
+def add(db: Connection, run: NewRun) -> int:
+    columns, marks = ", ".join(NewRun._fields), ", ".join("?" * len(run))
+    added = db.execute(f"INSERT INTO runs ({columns}, state, created) VALUES ({marks}, 'draft', ?)", (*run, time.time()))
+    assert added.lastrowid
+    return added.lastrowid
+
+
+def _one(db: Connection, column: str, value: object) -> Run | None:
+    row = db.execute(f"{_SELECT} WHERE {column} = ?", (value,)).fetchone()
+    return Run(*row) if row else None
+
+
+def get(db: Connection, run_id: int) -> Run:
+    if (run := _one(db, "id", run_id)) is None:
+        raise LookupError(run_id)
+    return run
+
+
+def with_code(db: Connection, code: str) -> Run | None:
+    return _one(db, "code", code)
+
+
+def with_origin(db: Connection, origin: str) -> Run | None:
+    return _one(db, "origin", origin)
+
+
+def in_states(db: Connection, states: tuple[str, ...]) -> list[Run]:
+    return [Run(*row) for row in db.execute(f"{_SELECT} WHERE state IN {listed(states)} ORDER BY id")]
+
+
+def latest(db: Connection, count: int) -> list[Run]:
+    return [Run(*row) for row in db.execute(f"{_SELECT} WHERE {_SHOWN} ORDER BY id DESC LIMIT ?", (count,))]
+
+
+def latest_of(db: Connection, person: str, address: str, count: int) -> list[Run]:
+    """Those that the person started or owns."""
+    found = {
+        row[0]: Run(*row)
+        for column, value in (("starter", person), ("owner", address))
+        for row in db.execute(f"{_SELECT} WHERE {column} = ? AND {_SHOWN} ORDER BY id DESC LIMIT ?", (value, count))
+    }
+    return sorted(found.values(), reverse=True)[:count]
+
+
+def move(db: Connection, run_id: int, state: str, reason: str | None = None, *, only_from: tuple[str, ...] = ()) -> bool:
+    """False when the move is not legal from the state that the run is in."""
+    ends = state in ENDED_RUNS
+    now = time.time()
+    moved = db.execute(
+        f"""UPDATE runs SET state = :state, reason = :reason, revision = revision + 1, round = round + :ends,
+                started = coalesce(started, :started), ended = :ended
+            WHERE id = :id AND {may_become(RUN_MOVES, state)} AND state IN {listed(only_from or RUN_MOVES[state])}""",
+        {
+            "id": run_id,
+            "state": state,
+            "reason": reason,
+            "ends": ends,
+            "started": now if state == "running" else None,
+            "ended": now if ends or state == "discarded" else None,
+        },
+    )
+    return moved.rowcount == 1
+
+
+def set_outputs(db: Connection, run_id: int, outputs: bytes | None) -> None:
+    db.execute("UPDATE runs SET outputs = ? WHERE id = ?", (outputs, run_id))
+
+
+def set_allowance(db: Connection, run_id: int, allowance: int | None) -> None:
+    db.execute("UPDATE runs SET allowance = ? WHERE id = ?", (allowance, run_id))
+
+
+def set_starter(db: Connection, run_id: int, person: str, address: str) -> None:
+    """Whoever presses Start answers for the run. Whoever prepared it stays its owner."""
+    db.execute("UPDATE runs SET starter = ?, starter_address = ? WHERE id = ?", (person, address, run_id))
+
+
+def touch(db: Connection, run_id: int) -> None:
+    db.execute("UPDATE runs SET revision = revision + 1 WHERE id = ?", (run_id,))
+
+
+def keep_file(db: Connection, run_id: int, file_hash: str) -> None:
+    db.execute("INSERT OR IGNORE INTO run_files VALUES (?, ?)", (run_id, file_hash))

@@ -1,0 +1,43 @@
+"""The legal moves of runs and rows. Every update of a state is guarded by one of these tables."""
+
+from collections.abc import Mapping
+
+Moves = Mapping[str, tuple[str, ...]]
+"""Each state, and the states that it may be reached from."""
+
+RUN_MOVES: Moves = {
+    "discarded": ("draft",),
+    # Started; resumed; or reopened by a retry, which even a run that succeeded may need for its rows.
+    "running": ("draft", "paused", "succeeded", "failed", "unknown", "cancelled"),
+    "paused": ("running",),
+    "cancelling": ("running", "paused"),
+    # The last steps in flight may finish after a pause or a cancel was asked for.
+    "succeeded": ("running", "paused", "cancelling"),
+    "failed": ("running", "paused", "cancelling"),
+    "unknown": ("running", "paused", "cancelling"),
+    "cancelled": ("running", "paused", "cancelling"),
+}
+
+ROW_MOVES: Moves = {
+    "pending": ("failed", "cancelled", "unknown"),  # retried or settled
+    "running": ("pending", "waiting"),  # claimed or woken
+    "waiting": ("running", "succeeded"),  # asleep or interrupted; or reopened for a batch of its own
+    "succeeded": ("running",),
+    "failed": ("running", "pending"),
+    "unknown": ("running", "pending", "waiting"),
+    "skipped": ("running", "pending", "failed", "cancelled", "unknown"),  # another upload stands for it
+    "cancelled": ("pending", "running", "waiting"),
+}
+
+ACTIVE_RUNS = ("running", "paused", "cancelling")
+ENDED_RUNS = ("succeeded", "failed", "unknown", "cancelled")
+OPEN_ROWS = ("pending", "running", "waiting")
+
+
+def listed(states: tuple[str, ...]) -> str:
+    return "(" + ", ".join(f"'{state}'" for state in states) + ")"
+
+
+def may_become(moves: Moves, state: str, column: str = "state") -> str:
+    """The SQL guard for one move."""
+    return f"{column} IN {listed(moves[state])}"

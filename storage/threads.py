@@ -1,0 +1,24 @@
+"""A connection on a thread of its own, that runs whole functions: one hop for a transaction, not one a statement."""
+
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self, TypeVar
+
+import aiosqlite
+
+from storage.schema import connect
+
+T = TypeVar("T")
+
+
+class ConnectionThread(aiosqlite.Connection):
+    @classmethod
+    async def open(cls, path: Path, *, read_only: bool) -> Self:
+        thread = cls(lambda: connect(path, read_only=read_only), iter_chunk_size=64)
+        await thread
+        return thread
+
+    async def call(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
+        return result

@@ -1,0 +1,141 @@
+"""The one writer. Writes queue up, and each commit takes all that are waiting.
+
+Whatever is queued without an `await` in between lands in the same commit, and nothing overtakes what was queued
+in an earlier one. Within a commit the bulk rows go first, then the jobs in their order.
+"""
+
+import asyncio
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from storage.bulk import Bulk, Row
+from storage.threads import ConnectionThread
+
+T = TypeVar("T")
+Job = Callable[[sqlite3.Connection], Any]
+
+_LINGER = 0.05  # how long writes that nobody waits for may wait for a commit to ride with
+_MOST_UNHURRIED_ROWS = 2000
+_DISK_TROUBLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_NOMEM")
+
+
+class _Group:
+    __slots__ = ("jobs", "rows", "size", "waiters")
+
+    def __init__(self) -> None:
+        self.rows: defaultdict[Bulk, list[Row]] = defaultdict(list)
+        self.size = 0
+        self.jobs: list[tuple[Job, asyncio.Future[Any]]] = []
+        self.waiters: list[asyncio.Future[None]] = []
+
+    def commit(self, db: sqlite3.Connection) -> list[tuple[Any, Exception | None]]:
+        db.execute("BEGIN IMMEDIATE")
+        try:
+            for bulk in sorted(self.rows, key=lambda bulk: bulk.order):
+                bulk.run(db, self.rows[bulk])
+            outcomes = [_attempt(job, db) for job, _ in self.jobs]
+            db.execute("COMMIT")
+        finally:
+            if db.in_transaction:
+                db.execute("ROLLBACK")
+        return outcomes
+
+
+def _attempt(job: Job, db: sqlite3.Connection) -> tuple[Any, Exception | None]:
+    """A job that raises is undone alone."""
+    db.execute("SAVEPOINT job")
+    try:
+        outcome = job(db), None
+    except Exception as error:
+        if getattr(error, "sqlite_errorname", "").startswith(_DISK_TROUBLE):
+            raise
+        db.execute("ROLLBACK TO job")
+        outcome = None, error
+    db.execute("RELEASE job")
+    return outcome
+
+
+class Writer:
+    def __init__(self, thread: ConnectionThread, on_trouble: Callable[[str | None], None]) -> None:
+        self.trouble: str | None = None
+        """Why commits are failing, while they are."""
+        self._thread = thread
+        self._on_trouble = on_trouble
+        self._loop = asyncio.get_running_loop()
+        self._group = _Group()
+        self._due = asyncio.Event()
+        self._task = asyncio.create_task(self._commit_for_ever())
+
+    @property
+    def backlog(self) -> int:
+        return self._group.size
+
+    def append(self, bulk: Bulk, row: Row) -> None:
+        """Queues a row that rides with the next commit."""
+        group = self._group
+        group.rows[bulk].append(row)
+        group.size += 1
+        if group.size == 1:
+            self._loop.call_later(_LINGER, self._hurry, group)
+        elif group.size == _MOST_UNHURRIED_ROWS:
+            self._due.set()
+
+    def durable(self) -> asyncio.Future[None]:
+        """Done when all that has been queued is on disk."""
+        waiter = self._loop.create_future()
+        self._group.waiters.append(waiter)
+        self._due.set()
+        return waiter
+
+    def submit(self, job: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
+        """Queues a job. After a failed commit it runs again, so it must change nothing but the database."""
+        result: asyncio.Future[T] = self._loop.create_future()
+        self._group.jobs.append((job, result))
+        self._due.set()
+        return result
+
+    async def close(self) -> None:
+        try:
+            if not self.trouble:
+                await self.durable()
+        finally:
+            self._task.cancel()
+            await self._thread.close()
+
+    def _hurry(self, group: _Group) -> None:
+        if group is self._group:
+            self._due.set()
+
+    async def _commit_for_ever(self) -> None:
+        while True:
+            await self._due.wait()
+            self._due.clear()
+            group, self._group = self._group, _Group()
+            outcomes = await self._commit(group)
+            for waiter in group.waiters:
+                if not waiter.done():
+                    waiter.set_result(None)
+            for (_, future), (result, error) in zip(group.jobs, outcomes, strict=True):
+                if not future.done():
+                    future.set_exception(error) if error else future.set_result(result)
+
+    async def _commit(self, group: _Group) -> list[tuple[Any, Exception | None]]:
+        """Tries until it works. Meanwhile no intent is on disk, so no effect leaves."""
+        began = time.monotonic()
+        while True:
+            try:
+                outcomes = await self._thread.call(group.commit)
+            except Exception as error:
+                self._report(str(error) or type(error).__name__)
+                await asyncio.sleep(min(2, 0.05 + (time.monotonic() - began) / 4))
+            else:
+                self._report(None)
+                return outcomes
+
+    def _report(self, trouble: str | None) -> None:
+        if trouble != self.trouble:
+            self.trouble = trouble
+            self._on_trouble(trouble)
