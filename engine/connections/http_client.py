@@ -13,8 +13,9 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from engine.connections.causes import start_of
+from engine.connections.exact_json import json_in
 from engine.connections.http import HttpConnection, OAuth
-from engine.connections.http_reply import MOST_BYTES, Reply, json_in
+from engine.connections.http_reply import MOST_BYTES, Reply
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
 from engine.secrets import Secrets
 
@@ -148,7 +149,10 @@ class HttpClient:
         received = {name.lower(): value for name, value in response.headers.items()}
         received.pop("set-cookie", None)  # a credential that nothing would know to mask
         too_long = len(body) > MOST_BYTES
-        return Reply(response.status, received, text, None if too_long else json_in(text), too_long)
+        # Servers mislabel their replies too often to go by Content-Type.
+        return Reply(
+            response.status, received, text, None if too_long else json_in(text.removeprefix("\ufeff")), too_long
+        )
 
     async def _token(self, oauth: OAuth, timeout: float) -> str:
         if time.monotonic() >= self._token_good_until:

@@ -4,28 +4,16 @@ import email.utils
 import re
 import time
 from dataclasses import dataclass
-from decimal import Decimal
-
-import msgspec
 
 from engine.connections.causes import generalised, start_of
+from engine.connections.exact_json import encode_json
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed, Throttled
-from engine.packing import pack
 from engine.secrets import Secrets
 from engine.values import Value
 
 MOST_BYTES = 10_000_000
 _EXPLAINING_KEYS = ("message", "error_description", "detail", "error", "errors", "title", "reason", "code")
 _MARKUP = re.compile(r"<(style|script)\b.*?(</\1>|$)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
-
-
-def _exact(number: str) -> Value:
-    # Written out in full, 1e999999999 would fill the memory.
-    return number if len(number.lower().partition("e")[2]) > 4 else Decimal(number)
-
-
-_decode = msgspec.json.Decoder(float_hook=_exact).decode
-encode_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 @dataclass(slots=True)
@@ -72,17 +60,6 @@ class Reply:
             return max(0.0, email.utils.parsedate_to_datetime(written).timestamp() - time.time())
         except (ValueError, OverflowError):
             return None
-
-
-def json_in(text: str) -> Value:
-    """None unless it is JSON. Servers mislabel their replies too often to go by Content-Type."""
-    try:
-        value = _decode(text.removeprefix("\ufeff"))
-        if text.count("[") + text.count("{") > 200:
-            pack(value)  # it may be nested too deeply to store
-    except (ValueError, RecursionError):
-        return None
-    return value
 
 
 def _explanation(json: Value) -> str | None:

@@ -1,0 +1,47 @@
+"""JSON as other systems speak it: a decimal is a number, and keeps every digit in both directions."""
+
+from decimal import Decimal
+
+import msgspec
+
+from engine.errors import BadValue
+from engine.packing import pack
+from engine.values import File, Placeholder, Table, Value, as_text
+
+
+def _exact(number: str) -> Value:
+    # Written out in full, 1e999999999 would fill the memory.
+    return number if len(number.lower().partition("e")[2]) > 4 else Decimal(number)
+
+
+_decode = msgspec.json.Decoder(float_hook=_exact).decode
+encode_json = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def json_in(text: str | bytes) -> Value:
+    """None unless it is JSON."""
+    try:
+        value = _decode(text)
+        if len(text) > 1000:
+            pack(value)  # it may be nested too deeply to store
+    except (ValueError, RecursionError):
+        return None
+    return value
+
+
+def for_json(value: Value, *, shown: bool = False) -> Value:
+    """The value as `encode_json` takes it. A placeholder stays one, unless it is to be `shown`."""
+    match value:
+        case str():
+            return str(value)
+        case dict():
+            return {as_text(name): for_json(item, shown=shown) for name, item in value.items()}
+        case list():
+            return [for_json(item, shown=shown) for item in value]
+        case Table():
+            return for_json(value.records(), shown=shown)
+        case File():
+            raise BadValue("A file cannot be sent as a value. An http step sends one as `file`, or in a `form`")
+        case Placeholder() if shown:
+            return as_text(value)
+    return value

@@ -1,0 +1,90 @@
+"""A query's result on its way into a table: a page at a time, with every cell a value that Rowcall can store."""
+
+import datetime as dt
+import math
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from engine.errors import StepFailed
+from engine.secrets import Secrets
+from engine.values import Table, Value
+
+PAGE_ROWS = 1000
+MOST_ROWS = 5_000_000
+MOST_CHARACTERS = 2_000_000_000
+
+Pages = AsyncIterable[list[tuple[int, list[Value]]]]
+Save = Callable[[list[str], Pages], Awaitable[Table]]
+
+
+@dataclass(slots=True)
+class Result:
+    count: int
+    """Rows returned, or else rows changed."""
+    rows: Table | None = None
+    first: list[Value] | None = None
+
+
+async def saved(
+    headers: Iterable[str], fetch: Callable[[], Awaitable[Sequence[Any]]], save: Save, secrets: Secrets
+) -> Result:
+    """`fetch` gives PAGE_ROWS rows each time, until they run out."""
+    result, characters = Result(0), 0
+
+    def cell(raw: Any) -> Value:
+        nonlocal characters
+        value = raw if type(raw) is str else _value(raw)
+        if isinstance(value, str | list | dict):
+            characters += len(str(value))
+            return secrets.mask_within(value)
+        return value
+
+    async def pages() -> AsyncIterator[list[tuple[int, list[Value]]]]:
+        while rows := await fetch():
+            page = [(number, [cell(raw) for raw in row]) for number, row in enumerate(rows, result.count + 1)]
+            result.first = result.first or page[0][1]
+            result.count += len(page)
+            if result.count > MOST_ROWS or characters > MOST_CHARACTERS:
+                raise StepFailed(
+                    f"The result is over {MOST_ROWS:,} rows or {MOST_CHARACTERS // 10**9} GB. "
+                    "Narrow the query, or keep the result in the database with `into`"
+                )
+            yield page
+            if len(rows) < PAGE_ROWS:
+                return
+
+    result.rows = await save(distinct(headers), pages())
+    return result
+
+
+def distinct(headers: Iterable[str]) -> list[str]:
+    """A join's second `id` becomes `id-2`, so that neither hides the other."""
+    taken: dict[str, str] = {}
+    for header in headers:
+        name, copies = header, 1
+        while name.lower() in taken:
+            copies += 1
+            name = f"{header}-{copies}"
+        taken[name.lower()] = name
+    return list(taken.values())
+
+
+def _value(raw: Any) -> Value:
+    match raw:
+        case None | int() | str() | dt.date() | dt.time():
+            return raw
+        case Decimal() if raw.is_finite():
+            return raw
+        case float() if math.isfinite(raw):
+            return Decimal(repr(raw).removesuffix(".0"))
+        case bytes() | bytearray() | memoryview():
+            return raw.hex()
+        case dt.timedelta():
+            return Decimal(raw // dt.timedelta(microseconds=1)) / 10**6
+        case list() | tuple():
+            return [_value(item) for item in raw]
+        case dict():
+            return {str(key): _value(item) for key, item in raw.items()}
+    return str(raw)
