@@ -20,7 +20,7 @@ from engine.workflow.spec import Location, Name
 from engine.workflow.stand_in import StandIn
 from engine.workflow.templates import Dynamic
 from engine.workflow.wording import described, faults_in, is_model, keys_of, unknown
-from engine.workflow.yaml_text import Document, read_yaml
+from engine.workflow.yaml_text import Document, as_names, read_yaml
 
 Model = TypeVar("Model", bound=BaseModel)
 Blocks = list[tuple[Location, list[Step]]]
@@ -43,8 +43,11 @@ class Loaded:
 
     def report(self, at: Location, message: str) -> None:
         self.problems.append(Problem(self.line_of(at), message))
-        names = tuple(field_name(key) if isinstance(key, str) else key for key in at)
-        self.damaged.update(names[:length] for length in range(len(at) + 1))
+        self.damaged.update(as_names(at)[:length] for length in range(len(at) + 1))
+
+    def is_damaged(self, at: Location) -> bool:
+        """Whether something there was set aside, so that the draft may not say what its author meant."""
+        return bool(self.damaged) and as_names(at) in self.damaged
 
 
 def load(source: Source, read: Callable[[str], bytes] | None = None) -> Loaded:

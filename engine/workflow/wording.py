@@ -80,16 +80,16 @@ def faults_in(error: ValidationError, model: type[BaseModel], written: Any, subj
         by_place.setdefault(_place(details, written), []).append(details)
     # Every member of a union complains. The one that got furthest is the one that was meant.
     passed = {at[:length] for at in by_place for length in range(len(at))}
-    strays = {at: _stray(at, model) for at, found in by_place.items() if found[0]["type"] == "extra_forbidden"}
-    misspelt = {(*at[:-1], meant) for at, said in strays.items() for meant in re.findall(r"mean '(.*)'\?$", said)}
-    faults = []
+    strays = [at for at, found in by_place.items() if found[0]["type"] == "extra_forbidden"]
+    faults = [Fault(at, _stray(at, model)) for at in strays]
     for at, found in by_place.items():
-        if at in strays:
-            faults.append(Fault(at, strays[at]))
-        elif at not in passed and not (at in misspelt and found[0]["type"] == "missing"):
-            faults.append(
-                Fault(at, _message(found, [subject, *(key for key in at if isinstance(key, str))], at, model))
-            )
+        names = [subject, *(key for key in at[1 if getattr(model, "whole", None) else 0 :] if isinstance(key, str))]
+        if found[0]["type"] == "missing":
+            if not did_you_mean(str(at[-1]), [str(stray[-1]) for stray in strays if stray[:-1] == at[:-1]]):
+                faults.append(Fault(at, f"`{shorten(names[max(len(names) - 2, 0)])}` needs `{at[-1]}`. Add it"))
+        elif found[0]["type"] != "extra_forbidden" and at not in passed:
+            each = "each item of " if at and isinstance(at[-1], int) else ""
+            faults.append(Fault(at, _message(found, f"`{shorten(names[-1])}`", each)))
     return faults
 
 
@@ -116,36 +116,21 @@ def _inside(annotation: Any, key: str | int) -> Any:
     return get_args(annotation)[-1] if get_origin(annotation) in (list, dict) else None
 
 
-def _message(found: list[ErrorDetails], keys: list[str], at: Location, model: type[BaseModel]) -> str:
-    if getattr(model, "whole", None):
-        del keys[1:2]
-    name = f"`{shorten(keys[-1])}`"
+def _message(found: list[ErrorDetails], name: str, each: str) -> str:
     for details in found:
-        if details["type"] == "missing":
-            return f"`{shorten(keys[-2])}` needs {name}. Add it"
         if details["type"] == "too_short":
-            return f"{name} is empty. It needs at least {details['ctx']['min_length']}"
+            return f"{name} is empty. It needs at least one item"
         if details["type"] not in _WANTED:
             return f"{name}: {details.get('ctx', {}).get('error', details['msg'])}"
     given = found[0]["input"]
     wanted = dict.fromkeys(_WANTED[details["type"]].format_map(details.get("ctx", {})) for details in found)
-    choices = [
-        choice for details in found for choice in re.findall("'(.*?)'", details.get("ctx", {}).get("expected", ""))
-    ]
-    mend = (
-        did_you_mean(
-            given.lower(),
-            choices,
-        )
-        if isinstance(given, str)
-        else ""
-    )
-    if isinstance(given, str) and given.upper() in choices:
-        mend = f" Did you mean '{given.upper()}'?"
+    mend = ""
+    if isinstance(given, str):
+        choices = re.findall("'(.*?)'", " ".join(wanted))
+        mend = did_you_mean(given.lower(), choices) or did_you_mean(given.upper(), choices)
     elif "text" in wanted and not isinstance(given, list | dict | None):
         mend = " Put it in quotes."
-    subject = f"each item of {name}" if at and isinstance(at[-1], int) else name
-    return f"{subject} must be {', or '.join(wanted)}, but it is {described(given)}.{mend}"
+    return f"{each}{name} must be {', or '.join(wanted)}, but it is {described(given)}.{mend}"
 
 
 def described(value: Any) -> str:

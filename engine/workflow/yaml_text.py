@@ -41,13 +41,13 @@ class Document:
     def line_of(self, at: Location) -> int:
         """The line of the value, or of the nearest one that holds it. Keys may be as written, or names."""
         for length in range(len(at), 0, -1):
-            if line := self.lines.get(at[:length]) or self._lines_by_name.get(_as_names(at[:length])):
+            if line := self.lines.get(at[:length]) or self._lines_by_name.get(as_names(at[:length])):
                 return line
         return self.lines.get((), 1)
 
     @cached_property
     def _lines_by_name(self) -> dict[Location, int]:
-        return {_as_names(at): line for at, line in self.lines.items()}
+        return {as_names(at): line for at, line in self.lines.items()}
 
 
 def read_yaml(text: str) -> Document:
@@ -220,5 +220,5 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-def _as_names(at: Location) -> Location:
+def as_names(at: Location) -> Location:
     return tuple(field_name(key) if isinstance(key, str) else key for key in at)
