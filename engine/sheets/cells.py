@@ -29,6 +29,10 @@ class Bad(NamedTuple):
 UNSAVED = Bad(None, "unsaved", "is a formula with no saved value. Open the file in a spreadsheet program and save it")
 
 
+# A CSV keeps only the text of an error cell.
+ERROR_TEXTS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"})
+
+
 def error_cell(text: str) -> Bad:
     return Bad(text, "error", "is a spreadsheet error")
 

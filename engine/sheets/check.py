@@ -7,7 +7,8 @@ from engine.errors import BadValue
 from engine.packing import pack
 from engine.sheets.cells import Bad, text_of
 from engine.sheets.contract import CheckedRow, Heading, Reading, Records, Report, SheetFile, ShownRow, Wants
-from engine.sheets.reader import Page, Reader
+from engine.sheets.grid import Page
+from engine.sheets.reader import Reader
 from engine.sheets.verdicts import Judge
 from engine.values import Value
 

@@ -1,5 +1,6 @@
 """Turns one column's cells into the values of one field."""
 
+import datetime as dt
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -37,6 +38,8 @@ class Column:
         self._as_is, self._lenient = as_is, lenient
         self._currencies: set[str] = set()
         self._short_year: str | None = None
+        self._typed_date: str | None = None  # a date that stayed text, and has its day and month in figures
+        self._latest_day = 0  # of the dates that the spreadsheet program took as dates
         self._from_text: Callable[[str], Value] = declared.convert if declared else str
         if declared is None:
             return
@@ -72,6 +75,12 @@ class Column:
                 f"'{self.header}' has years of two digits, as in '{self._short_year}'. "
                 f"They are read as {1901 + dates.LAST_SHORT_YEAR} to {2000 + dates.LAST_SHORT_YEAR}."
             )
+        # The mark of a file opened under another locale: it swapped day and month where it could, and left the rest.
+        if self._typed_date and 0 < self._latest_day <= 12:
+            notes.append(
+                f"'{self.header}' mixes real dates with text such as '{self._typed_date}'. "
+                "Check that the spreadsheet program did not swap day and month in the real ones."
+            )
         return notes
 
     def _other(self, cell: Value, number_format: str | None) -> Value:
@@ -85,6 +94,8 @@ class Column:
             return declared.convert(declared.default)
         if declared.type in _TEXTUAL and not self._as_is:
             cell = text_of(cell, number_format)
+        elif isinstance(cell, dt.date) and cell.day > self._latest_day:
+            self._latest_day = cell.day
         return declared.convert(cell)
 
     def _number(self, text: str) -> Value:
@@ -101,4 +112,6 @@ class Column:
         value = self.declared.convert(self.notation.read(text.strip()))
         if self._short_year is None and dates.SHORT_YEAR.match(text):
             self._short_year = text
+        if self._typed_date is None and dates.MAY_BE_AMBIGUOUS.match(text):
+            self._typed_date = text
         return value

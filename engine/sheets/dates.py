@@ -70,10 +70,10 @@ def _candidates(text: str, locale: str | None) -> dict[str, tuple[str, str, str]
     if len(numbers) != 2 or len(words) not in (1, 2) or re.search(r"[^\w\s.,/-]", text):
         return {}
     known = _ENGLISH if all(word in _ENGLISH for word in words) else _words(locale)
-    # A word before the month is a weekday, even if another language has a month of that name.
-    if not (month := known.get(words[-1])) or words[0] not in known:
+    if not (month := known.get(words[-1])):
         return {}
-    if len(words) == 2 and tokens[0][1] != words[0]:
+    # Only a weekday may come first. `mar` is March, but also Tuesday in the Romance languages.
+    if len(words) == 2 and (tokens[0][1] != words[0] or (known.get(words[0]) != _WEEKDAY and words[0] != "mar")):
         return {}
     day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers
     return dict.fromkeys(ORDERS, (year, str(month), day))

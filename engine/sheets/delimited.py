@@ -84,15 +84,15 @@ def _separator(start: str, header_row: int | None) -> str:
 
 
 def _merit(start: str, separator: str, header_row: int | None) -> tuple[int, ...]:
-    """How much the text looks like a table when split this way; empty if its header does not split at all."""
+    """How much the text looks like a table when split this way; empty if it is one column."""
     records = csv.reader(io.StringIO(start, newline=""), delimiter=separator, skipinitialspace=True)
     tidy = enumerate(([cell.strip() or None for cell in record] for record in records), 1)
     rows = list(itertools.islice((row for row in tidy if any(row[1]) and row[0] >= (header_row or 0)), HEAD_ROWS))
     if not rows:
         return ()
     number, header = rows[0] if header_row else first_after_titles(rows)
-    if len(header) < 2:
-        return ()
+    if len(header) < 2:  # one column; or a title, if a separator that no number holds splits most rows below it
+        return (0,) if separator != "," and sum(len(cells) > 1 for _, cells in rows) * 2 > len(rows) else ()
     alike = [len(cells) == len(header) for below, cells in rows if below > number] or [True]
     is_table = alike[0] and sum(alike) * 2 > len(alike)
     return not any(map(looks_like_data, header)), is_table, -number, len(header), sum(alike)

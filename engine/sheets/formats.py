@@ -26,8 +26,8 @@ _OTHER_FILES = {
 }
 _SAVE_AS = "Save the table as XLSX or CSV."
 
-# Real sheets shrink about twentyfold. A large part that shrank this much would take minutes to prove itself empty.
-_BOMB_BYTES, _BOMB_RATIO = 256 * 2**20, 200
+# Real sheets shrink about twentyfold. A large file that shrank this much would take minutes to prove itself empty.
+_BOMB_BYTES, _BOMB_RATIO = 100 * 2**20, 200
 
 
 def open_grid(file: SheetFile, reading: Reading) -> Grid:
@@ -92,6 +92,8 @@ def _format_of_archive(file: SheetFile) -> str:
             names = {re.split(r"[/\\]", part.filename.lower())[-1] for part in parts}
             if "encrypted-package" in names or any(part.flag_bits & 1 for part in parts):
                 raise encrypted(file)
+            if "manifest.xml" in names and _is_locked_ods(archive):
+                raise encrypted(file)
             found = next((kind for part, kind in _FORMAT_OF_PART.items() if part in names), None)
             if found is None:
                 raise Refused(
@@ -103,6 +105,11 @@ def _format_of_archive(file: SheetFile) -> str:
             return found
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
         raise broken(file, "its ZIP archive cannot be unpacked") from error
+
+
+def _is_locked_ods(archive: zipfile.ZipFile) -> bool:
+    manifest = "META-INF/manifest.xml"
+    return manifest in archive.namelist() and b"encryption-data" in archive.read(manifest)
 
 
 def _check_sizes(file: SheetFile, parts: list[zipfile.ZipInfo]) -> None:

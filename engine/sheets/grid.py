@@ -2,11 +2,12 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from engine.errors import Refused
 from engine.sheets.cells import Formats, address
+from engine.sheets.contract import Problem
 from engine.values import Value
 
 MOST_ROWS = 1_048_575
@@ -34,6 +35,21 @@ class Grid:
     @functools.cached_property
     def head(self) -> list[Row]:
         return list(itertools.islice(self.rows(), HEAD_ROWS))
+
+
+@dataclass
+class Page:
+    """Rows are known by their place in the page, called `at`."""
+
+    numbers: Sequence[int]
+    columns: list[Sequence[Value]]
+    problems: dict[int, list[Problem]] = field(default_factory=dict)
+    has_bad_cells: bool = False
+
+    def fail(self, at: int, cell: str, message: str, cause: str) -> None:
+        problems = self.problems.setdefault(at, [])
+        if (problem := Problem(cell, message, cause)) not in problems:
+            problems.append(problem)
 
 
 def too_many_rows() -> Refused:

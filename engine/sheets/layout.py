@@ -11,8 +11,8 @@ from engine.sheets.grid import Grid, Row
 from engine.sheets.titles import first_after_titles
 
 _POSITION = re.compile(r"column-([1-9][0-9]{0,5})")
-_RUN, _STATUS = "rowcall-run", "rowcall-status"
-_OURS = (_STATUS, "rowcall-error", "rowcall-row", _RUN)
+_STATUS, _ERROR, _RUN = "rowcall-status", "rowcall-error", "rowcall-run"
+_OURS = (_STATUS, _ERROR, "rowcall-row", _RUN)
 
 
 def wanted_names(wants: Wants) -> list[str]:
@@ -75,9 +75,11 @@ class Layout:
         self._names = {index: name for index, header in enumerate(headers) if (name := name_of(header))}
         self._names = {index: name for index, name in self._names.items() if name != _position(index)}
         self.run_column: int | None = None
+        self.error_column: int | None = None
         self._own_width: int | None = None
         if may_be_results and (runs := self._holding(_RUN, self._names)):
             self.run_column = self._only(_RUN, runs)
+            self.error_column = next(iter(self._holding(_ERROR, self._names)), None)
             ours = [index for index, name in self._names.items() if name in _OURS]
             self._own_width = min(self._holding(_STATUS, self._names) or ours)
         self._own_names = {index: name for index, name in self._names.items() if self._is_own(index)}
@@ -85,6 +87,9 @@ class Layout:
 
     def header(self, index: int) -> str:
         return (self._headers[index] if index < len(self._headers) else "") or _position(index)
+
+    def is_blank(self, index: int) -> bool:
+        return self.header(index) == _position(index)
 
     def own_columns(self, width: int, bound: dict[str, int]) -> list[int]:
         """All columns but those that Rowcall added to a results workbook, unless the workflow wants one of them."""
@@ -147,7 +152,8 @@ class Layout:
         return found[0]
 
     def _misfit(self, missing: list[str], bound: dict[str, int], width: int) -> Misfit:
-        lacks = " ".join(f"The sheet has no column '{name}'.{self.nearest(name, bound)}" for name in missing)
+        names = ", no ".join(f"'{name}'" for name in missing)
+        lacks = f"The sheet has no column {names}." + "".join(dict.fromkeys(self.nearest(n, bound) for n in missing))
         headers = [shorten(self.header(index)) for index in self.own_columns(width, {})]
         listed = ", ".join(headers[:50]) + (f" and {len(headers) - 50} more" if len(headers) > 50 else "")
         return Misfit(f"{lacks} Its headers are: {listed}." if headers else f"{lacks} It has no headers.")

@@ -8,37 +8,22 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from engine.errors import BadValue
-from engine.sheets.cells import Bad, address, exact, text_of
+from engine.sheets.cells import ERROR_TEXTS, Bad, address, error_cell, exact, text_of
 from engine.sheets.columns import Column
-from engine.sheets.contract import Heading, Problem, Reading, Records, SheetFile, Wants
+from engine.sheets.contract import Heading, Misfit, Reading, Records, SheetFile, Wants
 from engine.sheets.formats import open_grid
-from engine.sheets.grid import MOST_COLUMNS, MOST_ROWS, Grid, Row, too_many_rows
+from engine.sheets.grid import MOST_COLUMNS, MOST_ROWS, Grid, Page, Row, too_many_rows
 from engine.sheets.layout import Layout, find_header
+from engine.sheets.misshapen import fail_overlong_rows, fail_repeated_headers, notes_on_totals
 from engine.sheets.notation import known_locale, unsettled
 from engine.sheets.titles import looks_like_data
 from engine.values import Value
 
-PAGE_ROWS = 2_000
+_PAGE_ROWS = 2_000
 _PAGE_CELLS = 100_000
 _GUARDED = re.compile(r"'+[=+\-@\t\r]")
-
-
-@dataclass
-class Page:
-    """Rows are known by their place in the page, called `at`."""
-
-    numbers: Sequence[int]
-    columns: list[Sequence[Value]]
-    problems: dict[int, list[Problem]] = field(default_factory=dict)
-    has_bad_cells: bool = False
-
-    def fail(self, at: int, cell: str, message: str, cause: str) -> None:
-        problems = self.problems.setdefault(at, [])
-        if (problem := Problem(cell, message, cause)) not in problems:
-            problems.append(problem)
 
 
 def layout_of(grid: Grid, header: Row) -> Layout:
@@ -71,10 +56,10 @@ class Reader:
         locale = known_locale(reading.locale)
         self.columns = {
             name: Column(index, self.layout.header(index), wants.declared.get(name), locale, as_is=not self.is_file)
-            for name, index in self.layout.bind(wants, reading, MOST_COLUMNS).items()
+            for name, index in self._bind(wants, reading, MOST_COLUMNS).items()
         }
         self._first_pass()
-        self.bound = self.layout.bind(wants, reading, self.width)
+        self.bound = self._bind(wants, reading, self.width)
         self.columns = {name: column for name, column in self.columns.items() if name in self.bound}
         self._settle_notations()
         self.own = self.layout.own_columns(self.width, self.bound)
@@ -85,12 +70,16 @@ class Reader:
         )
 
     def pages(self) -> Iterator[Page]:
+        header = {index: self.layout.header(index) for index in self.own if not self.layout.is_blank(index)}
+        surplus, page = self._surplus_columns(header), None
         for page in self._raw_pages():
             if self.is_file:
-                if not self.grid.delimited:
-                    self._make_exact(page)
-                self._find_misshapen_rows(page)
+                self._finish_cells(page)
+                fail_overlong_rows(page, surplus, self.layout)
+                fail_repeated_headers(page, header)
             yield page
+        if page and self.is_file:
+            self.notes += notes_on_totals(page)
 
     def plain_column(self, index: int, *, lenient: bool) -> Column:
         """A column with no declared type. A lenient one gives a bad cell as its text."""
@@ -112,9 +101,28 @@ class Reader:
         number = page.numbers[at]
         return address(number, index) if self.is_file else f"row {number}, {self.layout.header(index)}"
 
+    def _bind(self, wants: Wants, reading: Reading, width: int) -> dict[str, int]:
+        try:
+            return self.layout.bind(wants, reading, width)
+        except Misfit as misfit:
+            if others := [sheet for sheet in self.grid.sheets if sheet != self.grid.sheet]:
+                raise Misfit(
+                    f"{misfit} That is sheet '{self.grid.sheet}'; there is also {', '.join(others)}."
+                ) from None
+            raise
+
+    def _surplus_columns(self, header: dict[int, str]) -> range:
+        """Those past the end of a CSV's header, unless the workflow asks for them as `column-N`."""
+        used = max(self.bound.values(), default=0) + 1
+        if self.layout.error_column is not None:
+            return range(max(used, max(header, default=0) + 1), max(self.own, default=0) + 1)
+        if self.grid.delimited and self._header[1]:
+            return range(max(used, len(self._header[1])), self.width)
+        return range(0)
+
     def _raw_pages(self) -> Iterator[Page]:
         rows = itertools.dropwhile(lambda row: row[0] <= self._header[0], self.grid.rows())
-        size = min(PAGE_ROWS, _PAGE_CELLS // max(self.width, 1) + 1)
+        size = min(_PAGE_ROWS, _PAGE_CELLS // max(self.width, 1) + 1)
         while some := list(itertools.islice(rows, size)):
             numbers, cells = zip(*some, strict=True)
             columns: list[Sequence[Value]] = list(itertools.zip_longest(*cells))
@@ -151,28 +159,16 @@ class Reader:
             raise unsettled(notation for notation, note in notes.items() if not note)
         self.notes += filter(None, notes.values())
 
-    def _make_exact(self, page: Page) -> None:
+    def _finish_cells(self, page: Page) -> None:
+        """Makes floats exact and finds bad cells, which the first pass has no need of."""
         for index, cells in enumerate(page.columns):
-            if float in (kinds := set(map(type, cells))):
-                page.columns[index] = cells = [exact(cell) if type(cell) is float else cell for cell in cells]
-                kinds = set(map(type, cells))
-            page.has_bad_cells |= Bad in kinds
-
-    def _find_misshapen_rows(self, page: Page) -> None:
-        header = self._header[1]
-        if self.grid.delimited and header:
-            # An unquoted separator moves every later cell one column along, so none of the row can be trusted.
-            for index in range(max(len(header), max(self.bound.values(), default=0) + 1), self.width):
-                for at, cell in enumerate(page.columns[index]):
-                    if cell is not None and at not in page.problems:
-                        cause = "the row has more cells than the header"
-                        mend = "Put quotes around a cell that holds the separator, or give this column a header"
-                        page.fail(at, self.address(page, index, at), f"{cause}. {mend}", cause)
-        named = [(index, cell) for index, cell in enumerate(header) if cell is not None]
-        if len(named) > 1 and named[-1][1] in page.columns[named[-1][0]]:
-            for at, number in enumerate(page.numbers):
-                if all(page.columns[index][at] == cell for index, cell in named):
-                    page.problems[at] = [Problem(f"row {number}", *["the row repeats the header"] * 2)]
+            if not self.grid.delimited:
+                if float in map(type, cells):
+                    page.columns[index] = [exact(cell) if type(cell) is float else cell for cell in cells]
+                page.has_bad_cells |= Bad in map(type, page.columns[index])
+            elif not ERROR_TEXTS.isdisjoint(cells):
+                page.columns[index] = [error_cell(cell) if cell in ERROR_TEXTS else cell for cell in cells]
+                page.has_bad_cells = True
 
     def _header_notes(self, reading: Reading) -> Iterator[str]:
         if not self.is_file or reading.header_row is not None:

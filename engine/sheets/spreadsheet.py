@@ -16,57 +16,64 @@ import python_calamine as calamine
 from engine.errors import Refused, did_you_mean, shorten
 from engine.sheets.cells import UNSAVED, error_cell
 from engine.sheets.contract import Reading, SheetFile
+from engine.sheets.details import Details
 from engine.sheets.formats import broken, encrypted
 from engine.sheets.grid import MOST_COLUMNS, Grid, Row, too_many_columns
-from engine.sheets.xlsx import Details, read_details
+from engine.sheets.ods import read_ods_details
+from engine.sheets.xlsx import read_xlsx_details
 from engine.values import Value
 
-_UNCHECKED = "hidden rows, number formats such as 00000, and formulas with no saved value"
+_UNCHECKED = (
+    "Not checked in this format: hidden rows, which run like any other, number formats such as 00000, "
+    "and formulas with no saved value. Save the file as XLSX to have these checked."
+)
+_NOTES = {
+    "xls": _UNCHECKED,
+    "xlsb": _UNCHECKED,
+    "ods": "Not checked in an ODS file: formulas with no saved value. Hidden rows and merged cells are checked.",
+}
 
 
 def open_spreadsheet(file: SheetFile, kind: str, reading: Reading) -> Grid:
-    with _opened(file, kind) as book:
-        worksheets = [entry for entry in book.sheets_metadata if entry.typ == calamine.SheetTypeEnum.WorkSheet]
-        names = [entry.name for entry in worksheets]
-        visible = [entry.name for entry in worksheets if entry.visible == calamine.SheetVisibleEnum.Visible]
-        name = _choose(file, reading.sheet, names, visible)
-        details, notes = Details(), []
-        if kind == "xlsx":
-            with zipfile.ZipFile(file.path) as archive:
-                details = read_details(archive, name)
-        else:
-            notes.append(
-                f"Not checked in an {kind.upper()} file: {'merged cells, ' if kind == 'ods' else ''}{_UNCHECKED}. "
-                "Hidden rows run like any other. Save it as XLSX to have these checked."
-            )
-        sheet = book.get_sheet_by_name(name, load_merged_cells=kind != "ods")
-        merges = [] if kind == "ods" else sheet.merged_cell_ranges
-    if sheet.end and sheet.end[1] >= MOST_COLUMNS:
-        raise too_many_columns(sheet.end[0] + 1, sheet.end[1])
-    if len(visible) > 1 and reading.sheet is None:
-        notes.append(f"Only the first of {len(visible)} sheets is read: '{name}'.")
-    grid = Grid(lambda: cells.rows(), False, name, names, details.formats, details.hidden, notes=notes)
-    cells = _Cells(sheet, details, merges, grid.merged_from_above)
-    return grid
-
-
-@contextlib.contextmanager
-def _opened(file: SheetFile, kind: str) -> Iterator[calamine.CalamineWorkbook]:
-    with tempfile.TemporaryDirectory() as folder:
+    with _refusing_faults(file), tempfile.TemporaryDirectory() as folder:
         # Calamine says what is wrong with a file only when its name gives the format, and an upload is kept by hash.
         link = Path(folder, f"sheet.{kind}")
         link.symlink_to(file.path.resolve())
-        try:
-            with calamine.CalamineWorkbook.from_path(link) as book:
-                yield book
-        except calamine.PasswordError:
-            raise encrypted(file) from None
-        except (calamine.CalamineError, ExpatError, ParseError, LookupError, ValueError, OSError) as error:
+        details_by_sheet = {}
+        if kind == "ods":
+            with zipfile.ZipFile(link) as archive:
+                details_by_sheet = read_ods_details(archive)
+        with calamine.CalamineWorkbook.from_path(link) as book:
+            worksheets = [entry for entry in book.sheets_metadata if entry.typ == calamine.SheetTypeEnum.WorkSheet]
+            names = [entry.name for entry in worksheets]
+            visible = [entry.name for entry in worksheets if entry.visible == calamine.SheetVisibleEnum.Visible]
+            name = _choose(file, reading.sheet, names, visible)
+            details = details_by_sheet.get(name, Details())
+            if kind == "xlsx":
+                with zipfile.ZipFile(link) as archive:
+                    details = read_xlsx_details(archive, name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=kind != "ods")
+            if kind != "ods":
+                details.merges = [(top + 1, left, bottom + 1) for (top, left), (bottom, _) in sheet.merged_cell_ranges]
+    if sheet.end and sheet.end[1] >= MOST_COLUMNS:
+        raise too_many_columns(sheet.end[0] + 1, sheet.end[1])
+    notes = [_NOTES[kind]] if kind in _NOTES else []
+    cells = _Cells(sheet, details)
+    return Grid(cells.rows, False, name, names, details.formats, details.hidden, cells.merged_from_above, notes)
+
+
+@contextlib.contextmanager
+def _refusing_faults(file: SheetFile) -> Iterator[None]:
+    try:
+        yield
+    except calamine.PasswordError:
+        raise encrypted(file) from None
+    except (calamine.CalamineError, ExpatError, ParseError, LookupError, StopIteration, ValueError, OSError) as error:
+        raise broken(file, shorten(str(error), 100) or "a part is missing") from error
+    except BaseException as error:
+        if type(error).__name__ == "PanicException":  # Rust's, which cannot be imported
             raise broken(file, shorten(str(error), 100)) from error
-        except BaseException as error:
-            if type(error).__name__ == "PanicException":  # Rust's, which cannot be imported
-                raise broken(file, shorten(str(error), 100)) from error
-            raise
+        raise
 
 
 def _choose(file: SheetFile, wanted: str | None, names: list[str], visible: list[str]) -> str:
@@ -84,18 +91,13 @@ def _choose(file: SheetFile, wanted: str | None, names: list[str], visible: list
 class _Cells:
     """Calamine's values, mended by what the sheet's XML says."""
 
-    def __init__(
-        self,
-        sheet: calamine.CalamineSheet,
-        details: Details,
-        merges: list[tuple[tuple[int, int], tuple[int, int]]],
-        merged_from_above: set[int],
-    ) -> None:
-        self._sheet, self._details, self._merged_from_above = sheet, details, merged_from_above
+    def __init__(self, sheet: calamine.CalamineSheet, details: Details) -> None:
+        self._sheet, self._details = sheet, details
+        self.merged_from_above: set[int] = set()  # grows as rows are read
         self._merges: dict[int, list[tuple[int, int]]] = collections.defaultdict(list)
-        for (top, left), (bottom, _) in merges:
+        for top, index, bottom in details.merges:
             if bottom > top:
-                self._merges[top + 1].append((left, bottom + 1))
+                self._merges[top].append((index, bottom))
         self._only_zeros = self._columns_of_zero_formulas() if details.never_calculated else set()
 
     def rows(self) -> Iterator[Row]:
@@ -117,7 +119,7 @@ class _Cells:
             if cells.count(None) == len(cells):
                 continue
             if spreading and (spreading := [merge for merge in spreading if merge[1] >= number]):
-                self._merged_from_above.add(number)
+                self.merged_from_above.add(number)
                 for index, _, value in spreading:
                     cells[index] = value
                 self._spread_formats(number, spreading)

@@ -8,8 +8,9 @@ from engine.errors import BadValue, shorten
 from engine.packing import pack
 from engine.sheets.cells import address, text_of
 from engine.sheets.contract import Fault, Figures, Reading, Records, Report, SheetFile, Wants
+from engine.sheets.grid import Page
 from engine.sheets.layout import wanted_names
-from engine.sheets.reader import Page, Reader
+from engine.sheets.reader import Reader
 from engine.sheets.repeats import Seen, digests
 from engine.values import Value
 
@@ -49,7 +50,7 @@ class Judge:
         self._key = sorted(name for name in wants.key if name in reader.bound)
         # An empty margin is no part of a row, so that moving a table along does not make its rows new ones.
         others = {reader.layout.names(index)[0]: index for index in unused}
-        self._others = {n: i for n, i in others.items() if i in reader.filled or len(reader.layout.names(i)) > 1}
+        self._others = {n: i for n, i in others.items() if i in reader.filled or not reader.layout.is_blank(i)}
 
         heading, names = reader.heading, [*reader.columns, *self._defaults, *self._extras]
         self._report = Report(heading.sheet, reader.grid.sheets, heading.header_row, heading.columns, names)

@@ -1,36 +1,20 @@
-"""What calamine does not tell about an XLSX sheet: hidden rows, number formats, formulas, and its real extent."""
+"""The details of an XLSX sheet: hidden rows, number formats, formulas, long ids, and its real extent."""
 
 import posixpath
 import re
 import zipfile
-from dataclasses import dataclass, field
 from typing import IO
 from xml.etree import ElementTree
-from xml.parsers import expat
 
-from engine.errors import Refused
-from engine.sheets.cells import Bad, Formats, address
+from engine.sheets.cells import Bad, Formats
+from engine.sheets.details import Details, refuse_strays, scan
 from engine.sheets.grid import MOST_COLUMNS, MOST_ROWS, too_many_columns, too_many_rows
-from engine.values import Value
 
 _TRUE = ("1", "true")
 _DRESSING = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|General', re.IGNORECASE)
-# Calamine holds every cell of the rectangle around the values, filled or not.
-_HARMLESS_AREA, _SPARSEST = 4_000_000, 50
 
 
-@dataclass
-class Details:
-    """Each is keyed by the sheet's own row numbers."""
-
-    hidden: set[int] = field(default_factory=set)
-    formats: dict[int, Formats] = field(default_factory=dict)
-    formulas: dict[int, list[int]] = field(default_factory=dict)
-    corrections: dict[int, dict[int, Value]] = field(default_factory=dict)  # cells that calamine would misread
-    never_calculated: bool = False  # the program that wrote the file left its formulas to whoever opens it
-
-
-def read_details(archive: zipfile.ZipFile, sheet: str) -> Details:
+def read_xlsx_details(archive: zipfile.ZipFile, sheet: str) -> Details:
     parts = {name.replace("\\", "/").lstrip("/").lower(): name for name in archive.namelist()}
 
     def parse(part: str) -> ElementTree.Element:
@@ -46,7 +30,7 @@ def read_details(archive: zipfile.ZipFile, sheet: str) -> Details:
     styles_part = posixpath.join(folder, "styles.xml")
 
     with archive.open(parts[sheet_part]) as stream:
-        details = _scan(stream, _number_formats(parse(styles_part)) if styles_part in parts else {})
+        details = _scan_sheet(sheet, stream, _number_formats(parse(styles_part)) if styles_part in parts else {})
     details.never_calculated = any(entry.get("fullCalcOnLoad") in _TRUE for entry in book.iterfind("{*}calcPr"))
     return details
 
@@ -61,7 +45,7 @@ def _number_formats(styles: ElementTree.Element) -> dict[str | None, str]:
     return {str(number): code for number, code in enumerate(used) if code and code.lower() != "general"}
 
 
-def _scan(stream: IO[bytes], styles: dict[str | None, str]) -> Details:
+def _scan_sheet(sheet: str, stream: IO[bytes], styles: dict[str | None, str]) -> Details:
     """One pass over the sheet's XML. The handlers run for every cell, hence closures and not methods."""
     details = Details()
     calendar = {code for code in styles.values() if _is_calendar(code)}
@@ -122,24 +106,9 @@ def _scan(stream: IO[bytes], styles: dict[str | None, str]) -> Details:
             elif 15 < len(digits) < 100 and digits.removeprefix("-").isdecimal():
                 details.corrections.setdefault(row, {})[index] = int(digits)
 
-    parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.CharacterDataHandler = start, text
-    parser.StartDoctypeDeclHandler = _refuse_doctype
-    rest = stream.read(64).lstrip()
-    while block := stream.read(2**18):
-        # Each piece ends with a tag, so that no number arrives in two halves.
-        piece, bracket, tail = block.rpartition(b">")
-        parser.Parse(rest + piece + bracket)
-        rest = tail
-    parser.Parse(rest, True)
+    scan(stream, start, text)
     end_row()
-
-    if lowest[0] * (widest[1] + 1) > max(_HARMLESS_AREA, _SPARSEST * filled):
-        strays = " and ".join(dict.fromkeys([address(*lowest), address(*widest)]))
-        raise Refused(
-            f"The sheet is nearly empty, yet reaches as far as {strays}. "
-            "Delete the stray cells outside the table, or save the table as CSV."
-        )
+    refuse_strays(sheet, lowest, widest, filled)
     return details
 
 
@@ -153,7 +122,3 @@ def _column_index(letters: str) -> int:
     for letter in letters.upper():
         number = number * 26 + ord(letter) - ord("A") + 1
     return number - 1
-
-
-def _refuse_doctype(*_: object) -> None:
-    raise ValueError("a sheet declares XML entities")
