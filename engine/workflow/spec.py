@@ -30,6 +30,12 @@ def seconds_in(duration: object) -> float:
     return float(match[1]) * _SECONDS[match[2]]
 
 
+def duration_text(seconds: float) -> str:
+    """In the largest unit that gives a whole number."""
+    unit = next((unit for unit in ("d", "h", "m", "s") if seconds and seconds % _SECONDS[unit] == 0), "ms")
+    return f"{seconds / _SECONDS[unit]:.12g}{unit}"
+
+
 def _calls_and_seconds(rate: object) -> tuple[int, float]:
     if not (match := re.fullmatch(_RATE, str(rate).strip())):
         raise ValueError(f"'{rate}' is not a rate. Write it like 10/s, 100/m or 5000/h")

@@ -112,7 +112,7 @@ def _stray(at: Location, model: type[BaseModel]) -> str:
 
 def _inside(annotation: Any, key: str | int) -> Any:
     if is_model(annotation):
-        return keys_of(annotation).get(key)
+        return keys_of(annotation).get(str(key))
     return get_args(annotation)[-1] if get_origin(annotation) in (list, dict) else None
 
 

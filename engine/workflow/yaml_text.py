@@ -55,7 +55,8 @@ def read_yaml(text: str) -> Document:
     try:
         reader.read()
     except _Unreadable as error:
-        return Document(readable=False, problems=[*reader.document.problems, Problem(*error.args)])
+        last = Problem(*error.args)
+        return Document(readable=False, problems=[*(p for p in reader.document.problems if p.line != last.line), last])
     return reader.document
 
 

@@ -1,0 +1,52 @@
+"""Everything that can be told to be wrong with a workflow before it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from engine.workflow.checks import calls, declarations, jumps, names, references, retries, steps
+from engine.workflow.checks.retries import repeatable_by_retry
+from engine.workflow.checks.subject import Subject
+from engine.workflow.loading import Loaded
+from engine.workflow.problems import Problem
+from engine.workflow.program import Program
+
+if TYPE_CHECKING:
+    from engine.settings import Settings
+
+__all__ = ["check", "repeatable_by_retry"]
+
+_CHECKS = (
+    steps.own_problems,
+    steps.idle_options,
+    steps.parallel_sets,
+    jumps.ids,
+    jumps.targets,
+    jumps.unreachable,
+    references.outputs,
+    references.run_attributes,
+    references.awaited_batches,
+    calls.callees,
+    calls.endless,
+    declarations.impossible_types,
+    declarations.constant_sets,
+    names.forbidden,
+    names.keys,
+    names.read_before_set,
+    names.near_misses,
+    retries.misplaced_checkpoints,
+    retries.repeated_effects,
+)
+
+
+def check(loaded: Loaded, library: Mapping[str, Program], settings: Settings) -> list[Problem]:
+    """Every problem, the loader's included, by line. `library` holds the workflows that this one may call."""
+    problems = set(loaded.problems)
+    if draft := loaded.draft:
+        with_itself = {**library, draft.name: draft}
+        for program in draft.family():
+            subject = Subject(program, loaded, with_itself, settings)
+            for found in (found for find in _CHECKS for found in find(subject)):
+                problems.add(Problem(loaded.line_of(found.at), found.message, found.warning))
+    return sorted(problems)

@@ -1,0 +1,114 @@
+"""Names that must stand for something: steps' outputs, the run's attributes, and batches to wait for."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from engine.errors import did_you_mean
+from engine.names import name_of
+from engine.steps.wait import Wait
+from engine.workflow.checks.subject import Finding, Subject, is_call, lineage
+from engine.workflow.model import Step
+from engine.workflow.needs import callee_of
+from engine.workflow.program import Program
+from engine.workflow.stand_in import StandIn
+from engine.workflow.wording import unknown
+
+RUN_ATTRIBUTES = [
+    "id", "root-id", "rootRunID", "parent-id", "workflow", "name", "starter", "owner", "row", "started", "date",
+    "last-error", "dry-run",
+]  # fmt: skip
+
+Outputs = dict[str, list[str] | None]
+"""By prefix. None where only running the step can tell."""
+
+
+def outputs(subject: Subject) -> Iterator[Finding]:
+    own = outputs_in(list(lineage(subject.program)), subject.library)
+    of_callers: Outputs | None = None
+    for use in subject.uses:
+        for name in use.names:
+            prefix, is_output, output = name.partition("--")
+            if not is_output or _has(own, prefix, output) or name in subject.program.variables:
+                continue
+            if of_callers is None:
+                of_callers = outputs_in(_callers(subject), subject.library)
+            if _has(of_callers, prefix, output):
+                continue
+            if known := own.get(prefix) or of_callers.get(prefix):
+                yield Finding(use.at, f"in {name}: {unknown('output', output, known)}")
+            else:
+                yield Finding(use.at, _no_such_prefix(prefix, output, subject.program, [*own, *of_callers]))
+
+
+def _no_such_prefix(prefix: str, output: str, program: Program, known: list[str]) -> str:
+    if step := next((step for p in lineage(program) for _, step in p.steps if step.id == prefix), None):
+        return f"the step '{prefix}' sets a prefix for its outputs. Write {step.prefix}--{output}"
+    if any(prefix in helper.prefixes for helper in program.family()):
+        return f"'{prefix}' is a helper's step, and a parent sees none of its fields. Hand the value back in a table"
+    mend = did_you_mean(prefix, known) or f" Give that step `id: {prefix}`."
+    return f"unknown step '{prefix}' in {prefix}--{output}.{mend}"
+
+
+def _has(known: Outputs, prefix: str, output: str) -> bool:
+    return prefix in known and ((names := known[prefix]) is None or output in names)
+
+
+def outputs_in(programs: list[Program], library: Mapping[str, Program]) -> Outputs:
+    known: Outputs = {}
+    for program in programs:
+        for _, step in program.steps:
+            if prefix := step.output_prefix:
+                names, others = _outputs_of(step, program, library), known.get(prefix, [])
+                if names is None or others is None:
+                    known[prefix] = None
+                else:
+                    known[prefix] = list(dict.fromkeys([*others, *names, "failed", "error"]))
+    return known
+
+
+def _outputs_of(step: Step, program: Program, library: Mapping[str, Program]) -> Collection[str] | None:
+    if isinstance(step.body, Wait) and (starter := _step_with_id(program, step.body.batch)):
+        return starter.body.output_names()
+    names = step.body.output_names()
+    if names is None and is_call(step) and (callee := callee_of(step, program, library)):
+        return callee.workflow.outputs
+    return names
+
+
+def _callers(subject: Subject) -> list[Program]:
+    """Every program whose fields can flow down to this one. One that works its callee out may call anything."""
+    found: list[Program] = []
+    called = [subject.program.name]
+    members = [member for program in subject.library.values() for member in program.family()]
+    for name in called:
+        for member in members:
+            named = (getattr(step.body, "workflow", None) for _, step in member.steps)
+            if any(template and (not template.constant or template.text({}) == name) for template in named):
+                found += lineage(member)
+                if member.name not in called:
+                    called.append(member.name)
+    return found
+
+
+def run_attributes(subject: Subject) -> Iterator[Finding]:
+    known = {name_of(name) for name in RUN_ATTRIBUTES}
+    for use in subject.uses:
+        for holder, attribute in use.dynamic.attributes:
+            if holder == "run" and attribute not in known:
+                yield Finding(use.at, unknown("attribute of `run`", attribute, RUN_ATTRIBUTES))
+
+
+def awaited_batches(subject: Subject) -> Iterator[Finding]:
+    for at, step in subject.program.steps:
+        if not isinstance(step.body, Wait) or not (name := step.body.batch):
+            continue
+        place = (*at, step.body.kind, "batch")
+        if (starter := _step_with_id(subject.program, name)) is None:
+            batches = [other.id for _, other in subject.program.steps if other.id and other.body.kind == "for-each"]
+            yield Finding(place, unknown("`for-each` step", name, batches))
+        elif not isinstance(starter.body, StandIn) and not getattr(starter.body, "complete_immediately", False):
+            needed = "a `for-each` with `complete-immediately: true`"
+            yield Finding(place, f"there is nothing to wait for: the step '{name}' must be {needed}")
+
+
+def _step_with_id(program: Program, name: str | None) -> Step | None:
+    return next((step for _, step in program.steps if name and step.id == name), None)

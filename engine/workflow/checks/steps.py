@@ -1,0 +1,54 @@
+"""What is wrong within one step."""
+
+from collections.abc import Iterator
+
+from engine.steps.branch import Branch
+from engine.steps.kind import Control
+from engine.workflow.checks.subject import Finding, Subject
+from engine.workflow.model import walk
+from engine.workflow.yaml_text import as_names
+
+_INSTANT = ("set", "go-to", "end")
+
+
+def own_problems(subject: Subject) -> Iterator[Finding]:
+    is_damaged = subject.loaded.is_damaged
+    for at, step in subject.program.steps:
+        body = (*at, step.body.kind)
+        for within, message in step.body.problems(subject.settings):
+            # In a damaged step, only a problem with a key that was read whole is surely the author's.
+            key = as_names(within[:1])
+            is_sure = key and (*body, *key) in subject.loaded.document.lines and not is_damaged((*body, *key))
+            if is_sure or not is_damaged(body):
+                yield Finding((*body, *within), message)
+
+
+def idle_options(subject: Subject) -> Iterator[Finding]:
+    for at, step in subject.program.steps:
+        kind = step.body.kind
+        for option in ("retry", "effect"):
+            if option in step.model_fields_set and isinstance(step.body, Control):
+                mend = "Put it on the steps that reach an outside system"
+                yield Finding((*at, option), f"`{option}` means nothing on a `{kind}` step. {mend}")
+        if step.timeout is not None and kind in _INSTANT:
+            yield Finding(
+                (*at, "timeout"), f"`timeout` means nothing on a `{kind}` step, which takes no time. Remove it"
+            )
+
+
+def parallel_sets(subject: Subject) -> Iterator[Finding]:
+    for at, step in subject.program.steps:
+        body = (*at, step.body.kind)
+        if not isinstance(step.body, Branch) or step.body.mode != "all" or subject.loaded.is_damaged((*body, "mode")):
+            continue
+        first_arm: dict[str, int] = {}
+        for arm, (within, steps) in enumerate(step.body.blocks(), 1):
+            for place, inner in walk(steps, (*body, *within)):
+                # A loop's own names are only for the steps in it, and each arm has its own copy.
+                for name in () if inner.body.blocks() else inner.body.sets():
+                    if (other := first_arm.setdefault(name, arm)) != arm:
+                        yield Finding(
+                            (*place, inner.body.kind, name),
+                            f"arms {other} and {arm} run at once, and both set `{name}`. "
+                            "Give each its own variable, or use `mode: first-true` or `all-true`",
+                        )
