@@ -91,11 +91,10 @@ class Transaction:
         # Even when refused, such a statement has committed those before it; and a procedure may commit as it goes.
         self.partly_committed |= self.committing and (self._has_work or statement.verb == "call")
         self._has_work |= not statement.is_query
-        cursor = await self._connection.exec_driver_sql(
-            before + dialect.native(statement, names),
-            tuple(map(dialect.bound, values)),
-            {"stream_results": True} if stream else None,
-        )
+        sql, parameters = before + dialect.native(statement, names), tuple(map(dialect.bound, values))
+        # Only the synchronous face streams SQL that is sent as written; text() would read `:x` in a string as a name.
+        options = {"stream_results": True} if stream else None
+        cursor = await self._connection.run_sync(lambda sync: sync.exec_driver_sql(sql, parameters, options))
         self.partly_committed |= self.committing
         self.committing = False
         return cursor

@@ -21,7 +21,8 @@ from engine.errors import BadValue, InDoubt, StepFailed, did_you_mean, shorten
 from engine.steps.kind import Action, Context, Effect, Outputs, Page, Request
 from engine.values import Fields, File, Placeholder, Table, Value, as_text
 from engine.workflow.spec import Location, one_or_many
-from engine.workflow.templates import Safe, Template, Tree, text_of
+from engine.workflow.templates import Safe, Template, Tree, holds_placeholder, text_of
+from engine.workflow.templates.placeholders import Sketch
 
 if TYPE_CHECKING:
     from engine.connections.http_client import HttpClient
@@ -39,7 +40,7 @@ _ESCAPES: dict[str, Callable[[str], str]] = {
     "json": lambda text: encode_json(str(text)).decode()[1:-1],
     "xml": html.escape,
     "html": html.escape,
-    "urlencoded": lambda text: quote(text, safe=""),
+    "urlencoded": functools.partial(quote, safe=""),
 }
 
 
@@ -111,12 +112,11 @@ class Http(Action):
     def render(self, fields: Fields) -> Request:
         path = self._fixed_path if self._fixed_path is not None else self._path(fields)
         if self.query is not None and (pairs := _pairs("query", self.query.value(fields))):
-            path += ("&" if "?" in path else "?") + urlencode([(n, as_text(v)) for n, v in pairs], quote_via=quote)
+            query = "&".join(f"{_encoded(name)}={_encoded(value)}" for name, value in pairs)
+            path = _made_from([path, pairs], f"{path}{'&' if '?' in path else '?'}{query}")
         request: Request = {"method": self._method, "path": path}
         if self.headers:
-            request["headers"] = {
-                name: _CONTROLS.sub(" ", value.text(fields)).strip() for name, value in self.headers.items()
-            }
+            request["headers"] = {name: _one_line(value.text(fields)) for name, value in self.headers.items()}
         if self.json_ is not None:
             request["json"] = for_json(self.json_.value(fields))
         elif self.form is not None:
@@ -136,7 +136,9 @@ class Http(Action):
     def _path(self, fields: Fields) -> str:
         if self.path is None:
             return ""
-        written = self.path.written(fields, lambda value: quote(text_of(value), safe="") or _BLANK)
+        written = self.path.written(fields, lambda value: _encoded(value) or _BLANK)
+        if holds_placeholder(written):
+            return written
         target = written if written.startswith(("/", "?")) else f"/{written}"
         if _BLANK_SEGMENT.search(target.partition("?")[0]):
             # DELETE /orders/{{id}} must never become DELETE /orders/.
@@ -204,6 +206,19 @@ class Http(Action):
         return error(f"{self.connection} took the request (HTTP {reply.status}), but its reply {fault}")
 
 
+def _made_from(source: Value, text: str) -> str:
+    """Keeps the mark by which a dry run knows that the text holds a placeholder."""
+    return Sketch(text) if holds_placeholder(source) else text
+
+
+def _encoded(value: Value) -> str:
+    return as_text(value) if isinstance(value, Placeholder) else quote(text_of(value), safe="")
+
+
+def _one_line(text: str) -> str:
+    return _made_from(text, _CONTROLS.sub(" ", text).strip())
+
+
 def _pairs(field: str, record: Value) -> list[list[Value]]:
     if isinstance(record, Placeholder):
         return [[field, record]]
@@ -250,9 +265,7 @@ def _body(request: Request, context: Context, open_files: contextlib.ExitStack) 
         form = FormData(quote_fields=False)
         for name, value in request["form"]:
             if isinstance(value, File):
-                form.add_field(
-                    name, opened(value), filename=_CONTROLS.sub(" ", value.name), content_type=_media_type(value)
-                )
+                form.add_field(name, opened(value), filename=_one_line(value.name), content_type=_media_type(value))
             else:
                 form.add_field(name, value)
         return form

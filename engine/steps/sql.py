@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from engine.connections.exact_json import for_json
 from engine.connections.sql import SqlConnection
@@ -32,8 +32,18 @@ if TYPE_CHECKING:
 _DEFAULT = re.compile(r"^[ \t]*--[ \t]*default[ \t]+([\w-]+)[ \t]*=(.*)$", re.MULTILINE)
 _LIST = "‹list›"
 _LIST_PLACE = re.compile(rf"(\bin\s*)(?:\(\s*{_LIST}\s*\)|{_LIST})|{_LIST}|{VALUE}|{NUMBER}", re.IGNORECASE)
+
+
+def _valid_template(sql: str) -> str:
+    Template(sql)
+    return sql
+
+
+# Kept as text and handed over by `attach`, as a rule is, so that a name given in `with` is no implied input.
 _Queries = Annotated[
-    list[Template], Field(min_length=1), BeforeValidator(one_or_many, json_schema_input_type=str | list[str])
+    list[Annotated[str, AfterValidator(_valid_template)]],
+    Field(min_length=1),
+    BeforeValidator(one_or_many, json_schema_input_type=str | list[str]),
 ]
 
 
@@ -61,7 +71,7 @@ class Sql(Action):
 
     @functools.cached_property
     def _queries(self) -> list[Template]:
-        return list(self.query or ())
+        return [Template(sql) for sql in self.query or ()]
 
     @functools.cached_property
     def _defaults(self) -> Fields:
@@ -69,7 +79,7 @@ class Sql(Action):
 
     def attach(self, read: Callable[[str], bytes]) -> Iterable[Dynamic]:
         if self.rule is None or self.query is not None:
-            return ()
+            return self._queries
         file = f"rules/{self.rule}.sql"
         try:
             text = read(file).decode("utf-8-sig")
@@ -187,7 +197,7 @@ def _default(name: str, written: str) -> Value:
 def _name(name: str) -> str:
     if not name or not name.isprintable():
         raise BadValue("The name of a table or column is empty, or has a control character in it")
-    return str(name)
+    return str(name) if isinstance(name, Identifier) else name
 
 
 def _mark(value: Value) -> str:
