@@ -16,6 +16,8 @@ MOST_BYTES = 200 * 2**20
 MOST_UNPACKED = 2 * 2**30
 HEAD_ROWS = 200  # how far down a header is looked for
 
+HIDDEN = "the row is hidden or filtered out"
+
 Row = tuple[int, list[Value]]
 
 

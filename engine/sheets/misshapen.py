@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from engine.sheets.cells import address, text_of
 from engine.sheets.contract import Problem
 from engine.sheets.grid import Page
-from engine.sheets.layout import Layout
 
 _OVERLONG = "the row has more cells than the header"
 _REPEATED = "the row repeats the header"
@@ -15,7 +14,7 @@ _TOTAL = re.compile(
 )
 
 
-def fail_overlong_rows(page: Page, beyond: range, layout: Layout) -> None:
+def fail_overlong_rows(page: Page, beyond: range, error_column: int | None = None) -> None:
     """In a CSV an unquoted separator moves every later cell along, so none of the row can be trusted.
 
     A results workbook has a column for the surplus. There only the rows that failed for this cause are held to it.
@@ -24,7 +23,7 @@ def fail_overlong_rows(page: Page, beyond: range, layout: Layout) -> None:
         for at, cell in enumerate(page.columns[index]):
             if cell is None or at in page.problems:
                 continue
-            if layout.error_column is None or _OVERLONG in text_of(page.columns[layout.error_column][at]):
+            if error_column is None or _OVERLONG in text_of(page.columns[error_column][at]):
                 mend = "Put quotes around a cell that holds the separator, or give this column a header"
                 page.fail(at, address(page.numbers[at], index), f"{_OVERLONG}. {mend}", _OVERLONG)
 

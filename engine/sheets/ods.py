@@ -21,6 +21,9 @@ def read_ods_details(archive: zipfile.ZipFile) -> dict[str, Details]:
 class _Sheets:
     """One element can stand for many equal rows or cells, so the position is a range of each."""
 
+    _rows: range
+    _indexes: range
+
     def __init__(self) -> None:
         self.found: dict[str, Details] = {}
         self._start_sheet("")

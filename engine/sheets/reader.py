@@ -14,7 +14,7 @@ from engine.sheets.cells import ERROR_TEXTS, Bad, address, error_cell, exact, te
 from engine.sheets.columns import Column
 from engine.sheets.contract import Heading, Misfit, Reading, Records, SheetFile, Wants
 from engine.sheets.formats import open_grid
-from engine.sheets.grid import MOST_COLUMNS, MOST_ROWS, Grid, Page, Row, too_many_rows
+from engine.sheets.grid import HIDDEN, MOST_COLUMNS, MOST_ROWS, Grid, Page, Row, too_many_rows
 from engine.sheets.layout import Layout, find_header
 from engine.sheets.misshapen import fail_overlong_rows, fail_repeated_headers, notes_on_totals
 from engine.sheets.notation import known_locale, unsettled
@@ -71,11 +71,15 @@ class Reader:
 
     def pages(self) -> Iterator[Page]:
         header = {index: self.layout.header(index) for index in self.own if not self.layout.is_blank(index)}
-        surplus, page = self._surplus_columns(header), None
+        used, page = max(self.bound.values(), default=0) + 1, None  # a workflow may ask for any column as `column-N`
         for page in self._raw_pages():
             if self.is_file:
                 self._finish_cells(page)
-                fail_overlong_rows(page, surplus, self.layout)
+                if self.grid.delimited and self._header[1]:
+                    fail_overlong_rows(page, range(max(used, len(self._header[1])), self.width))
+                if self.layout.error_column is not None:
+                    surplus = range(max(used, max(header, default=0) + 1), max(self.own, default=0) + 1)
+                    fail_overlong_rows(page, surplus, self.layout.error_column)
                 fail_repeated_headers(page, header)
             yield page
         if page and self.is_file:
@@ -111,15 +115,6 @@ class Reader:
                 ) from None
             raise
 
-    def _surplus_columns(self, header: dict[int, str]) -> range:
-        """Those past the end of a CSV's header, unless the workflow asks for them as `column-N`."""
-        used = max(self.bound.values(), default=0) + 1
-        if self.layout.error_column is not None:
-            return range(max(used, max(header, default=0) + 1), max(self.own, default=0) + 1)
-        if self.grid.delimited and self._header[1]:
-            return range(max(used, len(self._header[1])), self.width)
-        return range(0)
-
     def _raw_pages(self) -> Iterator[Page]:
         rows = itertools.dropwhile(lambda row: row[0] <= self._header[0], self.grid.rows())
         size = min(_PAGE_ROWS, _PAGE_CELLS // max(self.width, 1) + 1)
@@ -139,6 +134,9 @@ class Reader:
             for index, cells in enumerate(page.columns):
                 if index not in self.filled and cells.count(None) < len(cells):
                     self.filled.add(index)
+            if self.grid.delimited and self.layout.error_column is not None:  # a results CSV cannot hide a row
+                reasons = zip(page.numbers, page.columns[self.layout.error_column], strict=True)
+                self.grid.hidden.update(number for number, reason in reasons if reason == HIDDEN)
             for column in self.columns.values():
                 if column.notation and column.index < len(page.columns):
                     cells = page.columns[column.index]

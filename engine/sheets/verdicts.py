@@ -8,7 +8,7 @@ from engine.errors import BadValue, shorten
 from engine.packing import pack
 from engine.sheets.cells import address, text_of
 from engine.sheets.contract import Fault, Figures, Reading, Records, Report, SheetFile, Wants
-from engine.sheets.grid import Page
+from engine.sheets.grid import HIDDEN, Page
 from engine.sheets.layout import wanted_names
 from engine.sheets.reader import Reader
 from engine.sheets.repeats import Seen, digests
@@ -94,7 +94,7 @@ class Judge:
 
         verdicts = Verdicts(page, fields, [], [0] * count, [None] * count, {})
         if reader.hidden:
-            hidden = ("the row is hidden or filtered out", "hidden")
+            hidden = HIDDEN, "hidden"
             verdicts.skipped = {at: hidden for at, number in enumerate(page.numbers) if number in reader.hidden}
             self._report.hidden += len(verdicts.skipped)
         whole = {name: texts[index] for name, index in self._others.items() if index in texts} | values

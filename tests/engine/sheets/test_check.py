@@ -6,7 +6,9 @@ import pytest
 from engine.errors import BadValue
 from engine.packing import unpack
 from engine.sheets.check import check_rows, shown_rows, typed_rows
-from engine.sheets.contract import Figures, Reading, Wants
+from engine.sheets.contract import Figures, Reading, SheetFile, Wants
+from engine.sheets.workbooks.results import write_results
+from engine.sheets.workbooks.shapes import ResultRow, ResultsSheet
 from engine.values import File
 from engine.workflow.types import Input
 from tests.engine.sheets.samples import Listed, check, saved, wanting, workbook
@@ -129,6 +131,27 @@ def test_a_shifted_row_fails_again_in_the_results_until_it_is_mended(tmp_path):
 
 def hide_row_3(sheet):
     sheet.row_dimensions[3].hidden = True
+
+
+@pytest.mark.parametrize("name", ["results.xlsx", "results.csv"])
+def test_results_that_nobody_changed_are_the_same_rows_with_the_same_fates(tmp_path, name):
+    def change(sheet):
+        hide_row_3(sheet)
+        sheet["A2"].number_format = "00000"
+
+    day = dt.date(2026, 4, 13)
+    rows = [[2134, -1.5, day], ["b", 2, day], ["#N/A", 3, day], ["=1+1", 4, day], ["+1 555", "1.234,50", "13/04/2026"]]
+    wants = wanting("id", declared={"amount": "decimal", "due": "date"})
+    first = check(workbook(tmp_path, [["id", "amount", "due"], *rows], change), wants)
+    results = [
+        ResultRow(row.number, row.state, row.error, f"k{row.number}", row.cells, hidden=row.cause == "hidden")
+        for row in first.rows
+    ]
+    write_results(tmp_path / name, ResultsSheet(columns=first.report.columns, outputs=["id"]), results)
+    again = check(SheetFile(tmp_path / name, name), wants)
+    assert again.each("state") == first.each("state") == ["pending", "skipped", "failed", "failed", "pending"]
+    assert (again.each("digest"), again.report.columns) == (first.each("digest"), first.report.columns)
+    assert again.each("follows") == [result.run for result in results]
 
 
 def test_a_preview_shows_visible_rows_as_text_with_their_problems(tmp_path):
