@@ -207,7 +207,7 @@ def _fault(model: type[Spec], error: Any) -> str:
 
 def _keys(model: type[Spec], within: Iterable[str | int] = ()) -> list[str]:
     for key in within:
-        inner = next(known.annotation for known in model.model_fields.values() if known.alias == key)
+        inner: Any = next(known.annotation for known in model.model_fields.values() if known.alias == key)
         model = next(iter(get_args(inner)), inner)  # the model of an optional table
     return [known.alias or name for name, known in model.model_fields.items()]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from engine.connections.http import HttpConnection
 from engine.connections.kind import Client, Connection
 from engine.connections.sql import SqlConnection
-from engine.errors import Refused
+from engine.errors import CredentialsRefused
 
 if TYPE_CHECKING:
     from engine.settings import Settings
@@ -26,11 +26,14 @@ class Connections:
         self._clients: dict[str, Client] = {}
 
     def client(self, name: str, kind: str | None = None) -> Any:
-        """The client of that kind's own class. Raises Refused when the settings cannot give one."""
+        """The client, of its kind's own class.
+
+        A run can outlive the settings that it was checked against. Then CredentialsRefused pauses it for an admin.
+        """
         client = self._clients.get(name)
         if client is None or kind not in (None, self._settings.connections[name].kind):
             if problem := self._settings.connection_problem(name, kind):
-                raise Refused(problem)
+                raise CredentialsRefused(problem)
             client = self._clients[name] = self._settings.connections[name].open(name, self._settings)
         return client
 

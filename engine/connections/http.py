@@ -71,6 +71,8 @@ class HttpConnection(Connection):
     def _one_way_to_sign_in(self) -> Self:
         if self.password and self.username is None:
             raise ValueError("it has a password but no username. Add one")
+        if self.login and ":" in self.login[0]:
+            raise ValueError("its username has a colon. Put what follows the colon in `password`")
         by_header = any(name.lower() == "authorization" for name in self.headers)
         if by_header + (self.login is not None) + (self.oauth is not None) > 1:
             raise ValueError("it signs in twice. Keep one of an Authorization header, a username, and oauth")

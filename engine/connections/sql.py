@@ -45,7 +45,13 @@ class SqlConnection(Connection):
         try:
             parts = urlsplit(url)
             whole = parts.path.strip("/") and not parts.netloc if parts.scheme == "sqlite" else parts.port != 0
-            if whole and parts.scheme in _DRIVERS and url.startswith(f"{parts.scheme}://"):
+            # A bare @ in a password would pass the rest of it off as the host, and so into error messages.
+            if (
+                whole
+                and parts.netloc.count("@") < 2
+                and parts.scheme in _DRIVERS
+                and url.startswith(f"{parts.scheme}://")
+            ):
                 return url
         except ValueError:
             pass

@@ -190,10 +190,6 @@ class MySql(_Server):
         if read_only:
             await driver.query("set session transaction read only")
 
-    async def begin(self, driver: Any, writing: bool) -> None:
-        # Finds a dead connection now, before a statement that commits by itself would be in doubt over it.
-        await driver.begin()
-
     def commits_by_itself(self, statement: Statement) -> bool:
         return statement.verb not in self._TRANSACTIONAL and statement.tokens[1:2] != ["temporary"]
 
@@ -205,6 +201,6 @@ class MySql(_Server):
             return "refused", said  # a value that the driver could not send
         if code in (1044, 1045, 1698, 1862, 3118):
             return "credentials", said
-        if code in (1040, 1203, 1205, 1213, 1226):
+        if code in (1040, 1203, 1205, 1213, 1226, 1412, 1684):
             return "busy", said
         return "lost" if code in (0, 1053, 1180, 1317, 1927, 4031) or 2000 <= code < 3000 else "refused", said

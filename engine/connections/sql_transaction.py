@@ -87,7 +87,9 @@ class Transaction:
     async def _send(self, bound: Bound, *, before: str = "", stream: bool = False) -> CursorResult[Any]:
         statement, names, values = bound
         dialect = self._dialect
-        self.committing = dialect.commits_by_itself(statement)
+        if dialect.commits_by_itself(statement):
+            await self._sql("select 1")  # finds a dead connection while that still leaves no doubt
+            self.committing = True
         # Even when refused, such a statement has committed those before it; and a procedure may commit as it goes.
         self.partly_committed |= self.committing and (self._has_work or statement.verb == "call")
         self._has_work |= not statement.is_query

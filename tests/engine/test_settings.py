@@ -85,6 +85,15 @@ def test_an_unset_secret_stops_only_its_own_connection(load):
     assert loaded.connection_problem("crn", "http").endswith("'crm'? Those in rowcall.toml are: crm")
 
 
+@pytest.mark.parametrize(
+    "scheme, driver, extra", [("postgresql", "psycopg", "postgres"), ("mysql", "aiomysql", "mysql")]
+)
+def test_a_missing_driver_gets_its_install_command(load, monkeypatch, scheme, driver, extra):
+    monkeypatch.setitem(sys.modules, driver, None)
+    loaded = load(f'connections.db = {{ kind = "sql", url = "{scheme}://app@db/sales" }}')
+    assert f'pip install ".[{extra}]"' in loaded.connection_problem("db", "sql")
+
+
 def test_a_password_cannot_move_the_host(load):
     loaded = load('connections.db = { kind = "sql", url = "postgresql://app:${PW}@db/sales" }', "PW='p@ss/w#rd%41'")
     url = urlsplit(loaded.connections["db"].url)
@@ -101,7 +110,7 @@ def test_secrets_are_masked_and_ordinary_values_are_not(load):
         [connections.crm]
         kind = "http"
         url = "https://crm.example.com?api_key=in-the-query"
-        headers = { A = "${A_TOKEN}", B = "${ODD}", C = "${TENANT}", D = "${PIN_KEY}", Authorization = "Bearer literal" }
+        headers = { A = "${A_TOKEN}", B = "${ODD}", C = "${TENANT}", D = "${PIN_KEY}", Auth = "Bearer literal" }
         """,
         "HOOK=https://hooks.example.com/in/T0k3nT0k3nT0k3nT0k3n\n"
         + "\n".join(f"{name}={value}" for name, value in (secret | ordinary).items()),

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from engine.connections import sql_results
-from engine.errors import NotDone, Refused, StepFailed
+from engine.errors import CredentialsRefused, NotDone, Refused, StepFailed
 from engine.steps.sql import Sql
 from engine.values import Placeholder, Table
 from engine.workflow.templates import holds_placeholder
@@ -225,7 +225,7 @@ async def test_a_missing_foreign_or_own_file_is_refused(bench):
     for file, problem in [("shpo.db", "does not exist"), ("link.db", "Rowcall's own")]:
         bench.configure(f'connections.shop = {{ kind = "sql", url = "sqlite:///{file}" }}')
         assert problem in bench.problems(sql("select 1"))["connection",]
-        with pytest.raises(Refused, match=problem):
+        with pytest.raises(CredentialsRefused, match=problem):
             await bench.perform(sql("select 1"))
     assert not (bench.home / "shpo.db").exists()
     bench.configure('connections.shop = { kind = "sql", url = "sqlite:///rowcall.toml" }')
