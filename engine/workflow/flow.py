@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -29,14 +30,14 @@ class Edge:
 class LostJump:
     at: Location
     target: str
-    reachable: list[str]
+    reachable: Collection[str]
     in_arm: bool
 
 
 @dataclass(frozen=True)
 class _Surroundings:
     after: Location  # where the list's last step leads
-    targets: Mapping[str, Location] = field(default_factory=dict)
+    targets: ChainMap[str, Location] = field(default_factory=ChainMap)
     handler: Location | None = None  # where a failure that nothing in the list handles leads
     in_arm: bool = False
 
@@ -65,7 +66,7 @@ class Flow:
 
     def _link(self, steps: list[Step], at: Location, around: _Surroundings) -> None:
         if own := {step.id: (*at, n) for n, step in enumerate(steps) if step.id}:
-            around = replace(around, targets={**around.targets, **own})
+            around = replace(around, targets=around.targets.new_child(own))
         for n, step in enumerate(steps):
             here, following = (*at, n), (*at, n + 1) if n + 1 < len(steps) else around.after
             edges = self.edges[here]
@@ -91,7 +92,7 @@ class Flow:
             yield Edge(around.after if target is None else target, "done")
         elif isinstance(body, Branch) or (isinstance(body, StandIn) and body.meant == Branch.kind):
             for at, steps in blocks:
-                self._link(steps, at, replace(around, targets={MERGE: around.after}, in_arm=True))
+                self._link(steps, at, replace(around, targets=ChainMap({MERGE: around.after}), in_arm=True))
             yield from self._into_arms(step, here, [(*at, 0) for at, _ in blocks], around.after)
         else:
             yield Edge(around.after, "done")
@@ -117,5 +118,5 @@ class Flow:
 
     def _target(self, name: str, at: Location, around: _Surroundings) -> Location | None:
         if name not in around.targets:
-            self.lost_jumps.append(LostJump(at, name, list(around.targets), around.in_arm))
+            self.lost_jumps.append(LostJump(at, name, around.targets, around.in_arm))
         return around.targets.get(name)

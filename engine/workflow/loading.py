@@ -67,6 +67,11 @@ def load_strict(source: Source) -> Program:
     return loaded.program
 
 
+def load_part(source: Source, at: Location) -> Program:
+    """The workflow, or the inline steps that stand at this place in it."""
+    return next(program for program in load_strict(source).family() if program.at == at)
+
+
 def _with_attachments(
     source: Source, workflow: Workflow, read: Callable[[str], bytes] | None, loaded: Loaded
 ) -> Program:

@@ -169,5 +169,7 @@ def _arrow(edge: Edge, at: Location, flow: Flow) -> str | None:
 
 
 def _quoted(*lines: str) -> str:
-    escaped = (re.sub(r"[^\w ,./?=+-]", lambda found: f"#{ord(found[0])};", shorten(line, 80)) for line in lines)
+    escaped = (
+        re.sub(r"(?!: )[^\w ,./?=+'(){}\[\]-]", lambda found: f"#{ord(found[0])};", shorten(line, 80)) for line in lines
+    )
     return '"' + "<br>".join(escaped) + '"'

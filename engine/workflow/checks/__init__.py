@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from engine.workflow.checks import calls, declarations, jumps, names, references, retries, steps
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from engine.settings import Settings
 
 __all__ = ["check", "repeatable_by_retry"]
+
+MOST_PROBLEMS = 100
 
 _CHECKS = (
     steps.own_problems,
@@ -42,11 +45,18 @@ _CHECKS = (
 
 def check(loaded: Loaded, library: Mapping[str, Program], settings: Settings) -> list[Problem]:
     """Every problem, the loader's included, by line. `library` holds the workflows that this one may call."""
-    problems = set(loaded.problems)
+    problems = sorted({*loaded.problems, *islice(_found(loaded, library, settings), MOST_PROBLEMS + 1)})
+    if len(problems) <= MOST_PROBLEMS:
+        return problems
+    # An error, since one may be among those that were not looked for.
+    more = Problem(problems[MOST_PROBLEMS].line, f"there are over {MOST_PROBLEMS} problems. Mend these to see the rest")
+    return [*problems[:MOST_PROBLEMS], more]
+
+
+def _found(loaded: Loaded, library: Mapping[str, Program], settings: Settings) -> Iterator[Problem]:
     if draft := loaded.draft:
         with_itself = {**library, draft.name: draft}
         for program in draft.family():
             subject = Subject(program, loaded, with_itself, settings)
             for found in (found for find in _CHECKS for found in find(subject)):
-                problems.add(Problem(loaded.line_of(found.at), found.message, found.warning))
-    return sorted(problems)
+                yield Problem(loaded.line_of(found.at), found.message, found.warning)

@@ -1,10 +1,11 @@
 """What `run` and `for-each` steps start, and what they hand to it."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 from engine.errors import did_you_mean, shorten
 from engine.workflow.checks.declarations import misfit
-from engine.workflow.checks.subject import Finding, Subject, is_call
+from engine.workflow.checks.subject import Finding, Subject, is_call, uses_with_batches
 from engine.workflow.flow import EXIT, Flow
 from engine.workflow.model import Pacing, Step
 from engine.workflow.needs import callee_of, per_row
@@ -14,61 +15,58 @@ from engine.workflow.templates import Tree
 
 
 def callees(subject: Subject) -> Iterator[Finding]:
+    usable_by = cache(lambda callee: _usable_by(callee, subject.library))
     for at, step in subject.program.steps:
         body = (*at, step.body.kind)
         if not is_call(step):
             continue
         if callee := callee_of(step, subject.program, subject.library):
-            yield from _given(subject, step, body, callee)
+            yield from _given(subject, step, body, callee, usable_by(callee))
         elif (named := getattr(step.body, "workflow", None)) and named.constant:
             name = shorten(named.text({}))
             mend = did_you_mean(name, subject.library) or f" Add workflows/{name}.yaml, or mend it if it has errors."
             yield Finding((*body, "workflow"), f"unknown workflow '{name}'.{mend}")
 
 
-def _given(subject: Subject, step: Step, body: Location, callee: Program) -> Iterator[Finding]:
+def _given(subject: Subject, step: Step, body: Location, callee: Program, usable: set[str] | None) -> Iterator[Finding]:
     given: dict[str, Tree] = getattr(step.body, "with_", {})
     is_whole = callee.source is not subject.program.source or not subject.loaded.is_damaged(callee.at)
     if not given or not is_whole:
         return
-    usable = _usable_by(callee, step, subject.library)
+    templates = filter(None, per_row(callee, step.body if isinstance(step.body, Pacing) else None))
+    for_batch = {name for template in templates for name in template.names | template.columns}
     for name, tree in given.items():
         at = (*body, "with", name)
         if name in BUILT_IN_NAMES or name in subject.settings.variables:
             yield Finding(at, f"`{name}` is read-only, so `with` cannot give it. Choose another name")
-        elif usable is not None and name not in usable:
+        elif usable is not None and name not in usable and name not in for_batch:
             who = "the inline steps have" if callee.parent else f"the workflow '{callee.name}' has"
             yield Finding(at, f"{who} no use for `{name}`.{did_you_mean(name, usable) or ' Remove it.'}")
         elif name in callee.declared and (fault := misfit(tree, callee.declared[name])):
             yield Finding(at, f"`{name}`: {fault}. Change the value, or its declaration")
 
 
-def _usable_by(callee: Program, step: Step, library: Mapping[str, Program]) -> set[str] | None:
+def _usable_by(callee: Program, library: Mapping[str, Program]) -> set[str] | None:
     """Every name that it, or whatever it starts, declares or reads; None when only running it can tell."""
-    started = _started_by(callee, library)
-    calls = [(step, callee)] + [
-        (call, callee_of(call, program, library)) for program in started for _, call in program.steps if is_call(call)
-    ]
     names: set[str] = set()
-    for call, program in calls:
-        if program is None:
+    for program in _started_by(callee, library):
+        dynamics = [use.dynamic for use in uses_with_batches(program)]
+        calls = [callee_of(step, program, library) for _, step in program.steps if is_call(step)]
+        if None in calls or any(dynamic.reads_any_column for dynamic in dynamics):
             return None
-        of_batch = per_row(program, call.body if isinstance(call.body, Pacing) else None)
         names.update(program.workflow.inputs, program.own_variables, program.workflow.batch.key)
-        for dynamic in filter(None, [*(use.dynamic for use in program.uses), *of_batch]):
-            if dynamic.reads_any_column:
-                return None
-            names |= dynamic.names | dynamic.columns
+        names.update(*(dynamic.names | dynamic.columns for dynamic in dynamics))
     return names
 
 
 def _started_by(program: Program, library: Mapping[str, Program]) -> list[Program]:
     """Itself, and all that it starts, however indirectly."""
-    found = [program]
+    found, seen = [program], {program}
     for caller in found:
         for _, step in caller.steps:
-            if is_call(step) and (callee := callee_of(step, caller, library)) and callee not in found:
+            if is_call(step) and (callee := callee_of(step, caller, library)) and callee not in seen:
                 found.append(callee)
+                seen.add(callee)
     return found
 
 
@@ -84,7 +82,8 @@ def endless(subject: Subject) -> Iterator[Finding]:
     while ending := [one for one in flows if not _stuck_at(one, flows, library)]:
         for one in ending:
             del flows[one]
-    for at, callee in _stuck_at(program, flows, library) if program in flows else ():
+    first_calls = {callee: at for at, callee in _stuck_at(program, flows, library)[::-1]} if program in flows else {}
+    for callee, at in first_calls.items():
         through = "" if callee.source is program.source else f", through '{callee.name}'"
         who = f"'{program.name}'" if program in _started_by(callee, library) else "a workflow"
         yield Finding(at, f"{who} calls itself without end{through}. Put an `if` on one of the calls")

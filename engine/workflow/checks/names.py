@@ -11,6 +11,8 @@ from engine.workflow.flow import Flow
 from engine.workflow.program import BUILT_IN_NAMES, Use
 from engine.workflow.spec import Location
 
+_MOST_COMPARISONS = 100_000  # of each implied name with each known one, which is only advice
+
 
 def forbidden(subject: Subject) -> Iterator[Finding]:
     program = subject.program
@@ -100,8 +102,10 @@ def near_misses(subject: Subject) -> Iterator[Finding]:
     for use in subject.uses:
         own = (use.step.body.output_names() or ()) if use.step and use.dynamic is use.step.expect else ()
         for name in sorted(use.names - defined - seen):
+            if "--" in name or len(seen) * len(known) > _MOST_COMPARISONS:
+                continue
             seen.add(name)
-            if "--" not in name and (mend := _subtraction(name, defined) or _slip(name, [*known, *own])):
+            if mend := _subtraction(name, defined) or _slip(name, [*known, *own]):
                 yield Finding(
                     use.at, f"nothing declares `{name}`, so a sheet must have that column. {mend}", warning=True
                 )

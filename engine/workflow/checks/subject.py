@@ -38,17 +38,19 @@ class Subject:
 
     @cached_property
     def uses(self) -> list[Use]:
-        """The program's own, and the `run-name` and `owner` that it gives to helpers."""
-        batches: list[tuple[Location, Pacing]] = [(("batch",), self.program.workflow.batch)]
-        batches += [
-            ((*at, step.body.kind), step.body) for at, step in self.program.steps if isinstance(step.body, Pacing)
-        ]
-        return self.program.uses + [
-            Use((*at, key), template, template.names)
-            for at, batch in batches
-            for key, template in (("run-name", batch.run_name), ("owner", batch.owner))
-            if template
-        ]
+        return uses_with_batches(self.program)
+
+
+def uses_with_batches(program: Program) -> list[Use]:
+    """The program's own, and the `run-name` and `owner` that it gives to helpers."""
+    batches: list[tuple[Location, Pacing]] = [(("batch",), program.workflow.batch)]
+    batches += [((*at, step.body.kind), step.body) for at, step in program.steps if isinstance(step.body, Pacing)]
+    return program.uses + [
+        Use((*at, key), template, template.names)
+        for at, batch in batches
+        for key, template in (("run-name", batch.run_name), ("owner", batch.owner))
+        if template
+    ]
 
 
 def lineage(program: Program) -> Iterator[Program]:
