@@ -14,7 +14,9 @@ class Event(NamedTuple):
     detail: str
 
 
-def record(db: Connection, person: str, action: str, workflow: str, run_code: str | None = None, detail: str = "") -> None:
+def record(
+    db: Connection, person: str, action: str, workflow: str, run_code: str | None = None, detail: str = ""
+) -> None:
     event = Event(time.time(), person, action, workflow, run_code, detail)
     db.execute(f"INSERT INTO audit ({', '.join(Event._fields)}) VALUES (?, ?, ?, ?, ?, ?)", event)
 

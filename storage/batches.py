@@ -166,7 +166,10 @@ def hand_over(db: Connection, from_id: int, to_id: int, run_id: int) -> None:
 
 
 def start_clock(db: Connection, batch_id: int) -> None:
-    db.execute("UPDATE batches SET since = ?, ended_before = ? WHERE id = ?", (time.time(), tally(db, batch_id).ended, batch_id))
+    db.execute(
+        "UPDATE batches SET since = ?, ended_before = ? WHERE id = ?",
+        (time.time(), tally(db, batch_id).ended, batch_id),
+    )
 
 
 def tally(db: Connection, batch_id: int) -> Tally:
@@ -207,7 +210,8 @@ def delete_some_rows(db: Connection, batch_id: int, most: int) -> bool:
     beyond = db.execute(query, (first, last, most)).fetchone()
     ids = (first, beyond[0] - 1 if beyond else last)
     db.execute(
-        "DELETE FROM memory WHERE (digest, nth, helper_id) IN (SELECT digest, nth, id FROM sheet_rows WHERE id BETWEEN ? AND ?)",
+        """DELETE FROM memory
+           WHERE (digest, nth, helper_id) IN (SELECT digest, nth, id FROM sheet_rows WHERE id BETWEEN ? AND ?)""",
         ids,
     )
     for table, column in (("journal", "run_id"), ("helpers", "id"), ("sheet_rows", "id")):

@@ -56,7 +56,9 @@ class Database(Reader):
         database.writer = Writer(writing, on_trouble)
         return database
 
-    def write(self, job: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
+    def write(
+        self, job: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Future[T]:
         """Queued at once, and done when it is on disk. It sees everything that was queued before it."""
         return self.writer.submit(lambda db: job(db, *args, **kwargs))
 

@@ -69,15 +69,18 @@ def next_pending(db: Connection, batch_id: int, after: int, most: int) -> tuple[
     return (start, end) if count else None
 
 
-def claim(db: Connection, ids: tuple[int, int]) -> list[Taken]:
+def claim(db: Connection, ids: tuple[int, int], *, as_holders: bool) -> list[Taken]:
     pending = "WHERE id BETWEEN ? AND ? AND state = 'pending'"
     taken = db.execute(f"{_TAKE} {pending} ORDER BY id", ids).fetchall()
-    db.execute(f"UPDATE helpers SET state = 'running', claimed = 1 {pending}", ids)
+    unlinked = ", same_as = NULL" if as_holders else ""
+    db.execute(f"UPDATE helpers SET state = 'running', claimed = 1{unlinked} {pending}", ids)
     return taken
 
 
 def claim_due(db: Connection, batch_id: int, most: int) -> list[Taken]:
-    due = db.execute(f"{_TAKE} WHERE batch_id = ? AND wake_at <= ? ORDER BY wake_at, id LIMIT ?", (batch_id, time.time(), most))
+    due = db.execute(
+        f"{_TAKE} WHERE batch_id = ? AND wake_at <= ? ORDER BY wake_at, id LIMIT ?", (batch_id, time.time(), most)
+    )
     taken, size = [], 0
     for row in due:
         taken.append(row)
@@ -118,7 +121,8 @@ def wake(db: Connection, helper_id: int) -> None:
 def move(db: Connection, helper_id: int, state: str, error: str | None = None, cause: str | None = None) -> bool:
     ended = None if state in OPEN_ROWS else time.time()
     moved = db.execute(
-        f"UPDATE helpers SET state = ?, error = ?, cause = ?, ended = ? WHERE id = ? AND {may_become(ROW_MOVES, state)}",
+        f"""UPDATE helpers SET state = ?, error = ?, cause = ?, ended = ?
+            WHERE id = ? AND {may_become(ROW_MOVES, state)}""",
         (state, error, cause, ended, helper_id),
     )
     return moved.rowcount == 1

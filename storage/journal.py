@@ -1,5 +1,6 @@
 """What each step of each run did. An intent is an entry in the state `sending`."""
 
+import json
 from collections.abc import Iterable
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -27,7 +28,9 @@ class Stored(NamedTuple):
 
 
 def of_run(db: Connection, run_id: int) -> list[Stored]:
-    return [Stored(*row) for row in db.execute("SELECT key, state, redo, entry FROM journal WHERE run_id = ?", (run_id,))]
+    return [
+        Stored(*row) for row in db.execute("SELECT key, state, redo, entry FROM journal WHERE run_id = ?", (run_id,))
+    ]
 
 
 def of_runs(db: Connection, run_ids: Iterable[int]) -> dict[int, list[Stored]]:
@@ -36,6 +39,17 @@ def of_runs(db: Connection, run_ids: Iterable[int]) -> dict[int, list[Stored]]:
     for run_id, *stored in db.execute(query, (str(list(run_ids)),)):
         found.setdefault(run_id, []).append(Stored(*stored))
     return found
+
+
+def keys_of(db: Connection, run_id: int) -> list[str]:
+    """One row, however long the journal: a card asks this again and again."""
+    keys = db.execute("SELECT group_concat(key, ' ') FROM journal WHERE run_id = ?", (run_id,)).fetchone()[0]
+    return str(keys or "").split()
+
+
+def at_keys(db: Connection, run_id: int, keys: list[str]) -> list[Stored]:
+    query = "SELECT key, state, redo, entry FROM journal WHERE run_id = ? AND key IN (SELECT value FROM json_each(?))"
+    return [Stored(*row) for row in db.execute(query, (run_id, json.dumps(keys)))]
 
 
 def in_doubt(db: Connection, run_id: int) -> bool:

@@ -4,16 +4,27 @@ A row is tied to earlier ones by its digest, and by `same_as` when it came from 
 `same_as` to its end leads to the holder: the one helper whose state and journal say what has been done.
 """
 
+import itertools
+from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from storage import batches
 
 
+class Asker(NamedTuple):
+    """A row that is about to run."""
+
+    id: int
+    claimed: bool
+    same_as: int | None
+    digest: bytes | None
+    nth: int
+
+
 class Holder(NamedTuple):
-    row_id: int  # the pending row that asks
-    row_claimed: bool
-    named: bool  # reached through the row's own `same_as`, and not by its digest
+    asker_id: int
+    named: bool  # reached through the asker's own `same_as`, and not by its digest
     id: int
     state: str
     claimed: bool
@@ -22,6 +33,15 @@ class Holder(NamedTuple):
     shape: bytes
     run_id: int
     run_code: str
+
+
+class Named(NamedTuple):
+    """The row that a `Rowcall Run` cell names."""
+
+    workflow: str
+    run_code: str
+    digest: bytes | None
+    nth: int
 
 
 def remember(db: Connection, batch_id: int) -> None:
@@ -33,36 +53,48 @@ def remember(db: Connection, batch_id: int) -> None:
     )
 
 
-def keep_places(db: Connection, batch_id: int) -> None:
-    """Identical rows are told apart by their order, which sorting a results workbook must not change."""
-    db.execute(
-        """UPDATE sheet_rows SET nth = earlier.nth FROM helpers JOIN sheet_rows AS earlier ON earlier.id = helpers.same_as
-           WHERE helpers.id BETWEEN ? AND ? AND sheet_rows.id = helpers.id
-           AND earlier.digest = sheet_rows.digest AND earlier.nth != sheet_rows.nth""",
-        batches.span(batch_id),
-    )
+def has_rivals(db: Connection, workflow: str, batch_id: int) -> bool:
+    """Whether any other batch could hold one of this batch's rows."""
+    query = "SELECT 1 FROM batches WHERE workflow = ? AND remembered_for IS NOT NULL AND id != ?"
+    return bool(db.execute(query, (workflow, batch_id)).fetchone())
 
 
-def holders(db: Connection, ids: tuple[int, int]) -> list[Holder]:
-    """For the pending rows between two ids of one batch."""
+def named(db: Connection, helper_id: int) -> Named | None:
+    row = db.execute(
+        """SELECT b.workflow, r.code, digest, nth FROM helpers h JOIN sheet_rows USING (id)
+           JOIN batches b ON b.id = h.batch_id JOIN runs r ON r.id = b.run_id WHERE h.id = ?""",
+        (helper_id,),
+    ).fetchone()
+    return Named(*row) if row else None
+
+
+def askers(db: Connection, ids: tuple[int, int]) -> list[Asker]:
+    query = f"""SELECT {", ".join(Asker._fields)} FROM helpers JOIN sheet_rows USING (id)
+                WHERE id BETWEEN ? AND ? AND state = 'pending'"""
+    return [Asker(*row) for row in db.execute(query, ids)]
+
+
+def holders(db: Connection, asking: Sequence[Asker]) -> list[Holder]:
+    """In the order of the askers, and oldest first for each."""
+    if not asking:
+        return []
     rows = db.execute(
-        """WITH RECURSIVE link (row_id, row_claimed, named, other_id) AS (
-               SELECT id, claimed, 1, same_as FROM helpers
-               WHERE id BETWEEN ?1 AND ?2 AND state = 'pending' AND same_as IS NOT NULL
-               UNION
-               SELECT h.id, h.claimed, 0, m.helper_id
-               FROM helpers h CROSS JOIN sheet_rows s ON s.id = h.id
-               CROSS JOIN memory m ON m.digest = s.digest AND m.nth = s.nth AND m.helper_id >> 32 != h.id >> 32
-               WHERE h.id BETWEEN ?1 AND ?2 AND h.state = 'pending'
-               UNION
-               SELECT row_id, row_claimed, named, o.same_as FROM link JOIN helpers o ON o.id = other_id
-               WHERE o.same_as IS NOT NULL)
-           SELECT row_id, row_claimed, named, o.id, o.state, o.claimed, o.ended, s.digest, b.shape, b.run_id, r.code
-           FROM link CROSS JOIN helpers o ON o.id = other_id CROSS JOIN sheet_rows s ON s.id = o.id
-           CROSS JOIN batches b ON b.id = o.batch_id CROSS JOIN runs r ON r.id = b.run_id
-           WHERE o.same_as IS NULL AND o.batch_id != ?1 >> 32 AND NOT b.dry_run AND (named OR o.claimed)
-           ORDER BY row_id, o.id""",
-        ids,
+        f"""WITH RECURSIVE asker ({", ".join(Asker._fields)}) AS (VALUES {",".join(["(?,?,?,?,?)"] * len(asking))}),
+            link (asker_id, named, other_id) AS (
+                SELECT id, 1, same_as FROM asker WHERE same_as IS NOT NULL
+                UNION
+                SELECT a.id, 0, m.helper_id FROM asker a CROSS JOIN memory m
+                ON m.digest = a.digest AND m.nth = a.nth AND m.helper_id >> 32 != a.id >> 32
+                UNION
+                SELECT asker_id, named, o.same_as FROM link JOIN helpers o ON o.id = other_id
+                WHERE o.same_as IS NOT NULL)
+            SELECT asker_id, max(named), o.id, o.state, o.claimed, o.ended, s.digest, b.shape, b.run_id, r.code
+            FROM link CROSS JOIN helpers o ON o.id = other_id CROSS JOIN sheet_rows s ON s.id = o.id
+            CROSS JOIN batches b ON b.id = o.batch_id CROSS JOIN runs r ON r.id = b.run_id
+            WHERE o.same_as IS NULL AND o.id != asker_id AND NOT b.dry_run
+            AND (named OR (o.claimed AND o.batch_id != asker_id >> 32))
+            GROUP BY asker_id, o.id ORDER BY asker_id, o.id""",
+        list(itertools.chain.from_iterable(asking)),
     )
     return [Holder(*row) for row in rows]
 
@@ -73,13 +105,9 @@ def holder_of(db: Connection, helper_id: int) -> int:
     return helper_id
 
 
-def link(db: Connection, helper_id: int, same_as: int | None) -> None:
+def link(db: Connection, helper_id: int, same_as: int) -> None:
     db.execute("UPDATE helpers SET same_as = ? WHERE id = ?", (same_as, helper_id))
 
 
-def mark_claimed(db: Connection, helper_id: int) -> None:
-    db.execute("UPDATE helpers SET claimed = 1 WHERE id = ?", (helper_id,))
-
-
-def count_as_bad(db: Connection, helper_id: int, change: int) -> None:
-    db.execute("UPDATE tallies SET bad = bad + ? WHERE batch_id = ? >> 32", (change, helper_id))
+def become_holder(db: Connection, helper_id: int) -> None:
+    db.execute("UPDATE helpers SET same_as = NULL, claimed = 1 WHERE id = ?", (helper_id,))

@@ -50,7 +50,9 @@ _SHOWN = "state NOT IN ('draft', 'discarded')"
 
 def add(db: Connection, run: NewRun) -> int:
     columns, marks = ", ".join(NewRun._fields), ", ".join("?" * len(run))
-    added = db.execute(f"INSERT INTO runs ({columns}, state, created) VALUES ({marks}, 'draft', ?)", (*run, time.time()))
+    added = db.execute(
+        f"INSERT INTO runs ({columns}, state, created) VALUES ({marks}, 'draft', ?)", (*run, time.time())
+    )
     assert added.lastrowid
     return added.lastrowid
 
@@ -92,7 +94,9 @@ def latest_of(db: Connection, person: str, address: str, count: int) -> list[Run
     return sorted(found.values(), reverse=True)[:count]
 
 
-def move(db: Connection, run_id: int, state: str, reason: str | None = None, *, only_from: tuple[str, ...] = ()) -> bool:
+def move(
+    db: Connection, run_id: int, state: str, reason: str | None = None, *, only_from: tuple[str, ...] = ()
+) -> bool:
     """False when the move is not legal from the state that the run is in."""
     ends = state in ENDED_RUNS
     now = time.time()

@@ -20,7 +20,15 @@ class Stored(NamedTuple):
 _SELECT = "SELECT id, run_id, workflow, name, columns, key_columns, changes, count FROM tables"
 
 
-def add(db: Connection, columns: bytes, *, changes: bool, run_id: int | None = None, workflow: str | None = None, name: str | None = None) -> int:
+def add(
+    db: Connection,
+    columns: bytes,
+    *,
+    changes: bool,
+    run_id: int | None = None,
+    workflow: str | None = None,
+    name: str | None = None,
+) -> int:
     query = "INSERT INTO tables (run_id, workflow, name, columns, changes) VALUES (?, ?, ?, ?, ?)"
     table_id = db.execute(query, (run_id, workflow, name, columns, changes)).lastrowid
     assert table_id

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 import aiosqlite
 
-from storage.schema import connect
+from storage.schema import connect, connect_or_empty
 
 T = TypeVar("T")
 
@@ -15,7 +15,9 @@ T = TypeVar("T")
 class ConnectionThread(aiosqlite.Connection):
     @classmethod
     async def open(cls, path: Path, *, read_only: bool) -> Self:
-        thread = cls(lambda: connect(path, read_only=read_only), iter_chunk_size=64)
+        thread = cls(
+            lambda: connect_or_empty(path) if read_only else connect(path, read_only=False), iter_chunk_size=64
+        )
         await thread
         return thread
 

@@ -6,7 +6,9 @@ from sqlite3 import Connection
 def take(db: Connection, workflow: str, run_id: int, holder_id: int, step_key: str) -> int | None:
     """None once the turn is the caller's; otherwise the top-level run that has it."""
     db.execute("INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?)", (workflow, run_id, holder_id, step_key))
-    held_by, *holder = db.execute("SELECT run_id, holder_id, step_key FROM turns WHERE workflow = ?", (workflow,)).fetchone()
+    held_by, *holder = db.execute(
+        "SELECT run_id, holder_id, step_key FROM turns WHERE workflow = ?", (workflow,)
+    ).fetchone()
     return None if holder == [holder_id, step_key] else int(held_by)
 
 

@@ -46,6 +46,7 @@ class _Group:
 
 def _attempt(job: Job, db: sqlite3.Connection) -> tuple[Any, Exception | None]:
     """A job that raises is undone alone."""
+    outcome: tuple[Any, Exception | None]
     db.execute("SAVEPOINT job")
     try:
         outcome = job(db), None

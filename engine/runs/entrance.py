@@ -39,9 +39,13 @@ class Entrance:
         for name in program.workflow.inputs.keys() - row_names:
             base[name] = self._input(name, base.get(name), name in given)
         self._base = base
-        self._barred = [n for n in row_names if n in program.variables or (n in constants and n not in program.declared)]
+        self._barred = [
+            n for n in row_names if n in program.variables or (n in constants and n not in program.declared)
+        ]
         self._templates = {n: t for n, t in base.items() if isinstance(t, Template) and n in program.mentioned}
-        self.from_columns = (from_columns - program.own_variables - given.keys()) | (frozenset(row_names) - set(self._barred))
+        self.from_columns = (from_columns - program.own_variables - given.keys()) | (
+            frozenset(row_names) - set(self._barred)
+        )
 
     def _input(self, name: str, value: Value, explicit: bool) -> Value:
         declared = self.program.workflow.inputs[name]
@@ -57,7 +61,7 @@ class Entrance:
     def _converted(name: str, declared: Declared | None, value: Value) -> Value:
         return declared.convert_named(name, value) if declared else value
 
-    def enter(self, row: Fields | None = None, run: Fields | None = None) -> Fields:
+    def enter(self, row: Fields | None = None, run: Value = None) -> Fields:
         fields = self._base.copy()
         if row is not None:
             fields.update(row)

@@ -1,5 +1,6 @@
 """What a `for-each` step asks the host to start."""
 
+import dataclasses
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,8 +15,10 @@ from engine.workflow.model import BatchOptions
 from engine.workflow.needs import needs_of
 from engine.workflow.program import Program
 from engine.workflow.templates import Dynamic, Template
+from engine.workflow.types import Input
 
 A_WEEK = 7 * 86400.0
+_PERSON = Input.model_construct(type="user")
 
 
 @dataclass(eq=False)
@@ -42,6 +45,26 @@ class Helpers:
 
     def entrance(self, row_names: list[str]) -> Entrance:
         return Entrance(self.program, self.inherited, self.given, self.from_columns, self.constants, row_names)
+
+    @cached_property
+    def kept_variables(self) -> list[str]:
+        """Those that go into the batch's tables of runs, which nothing reads after an upload."""
+        loops = {name for _, step in self.program.steps if step.body.kind == "loop" for name in step.body.sets()}
+        return [] if self.is_upload else sorted(self.program.own_variables - loops)
+
+    def name_and_owner(self, fields: Fields) -> tuple[str | None, str | None]:
+        """Of one helper, where the batch says. Raises BadValue."""
+        name, owner = self.options.run_name, self.options.owner
+        person = _PERSON.convert_named("owner", owner.value(fields) or None) if owner else None
+        return name.text(fields) if name else None, person
+
+    def shape(self, library: Mapping[str, Program]) -> bytes:
+        shapes = [self.program.shape, *(library[name].shape for name in sorted(library))]
+        return hashlib.blake2b(pack(shapes), digest_size=16).digest()
+
+    def without_callers(self) -> "Helpers":
+        """All that checking its rows needs, to send to another process."""
+        return dataclasses.replace(self, callers=(), rows=None)
 
     def wants(self, library: Mapping[str, Program]) -> Wants:
         """What each row must give."""

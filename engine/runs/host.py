@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from engine.errors import BadValue
 from engine.runs.helpers import Helpers
@@ -12,6 +12,9 @@ from engine.steps.kind import Outputs, Page, Request
 from engine.values import Fields, Table
 from engine.workflow.model import Step
 from engine.workflow.program import Program
+
+if TYPE_CHECKING:
+    from engine.runs.interpreter import Scope
 
 T = TypeVar("T")
 
@@ -49,7 +52,7 @@ class Host(Protocol):
     ) -> None:
         """Records what the interpreter itself decided."""
 
-    async def perform(self, step: Step, key: str, request: Request, deadline: Deadline | None) -> Outputs: ...
+    async def perform(self, step: Step, key: str, request: Request, scope: "Scope") -> Outputs: ...
 
     async def sleep(self, step: Step, key: str, when: float | datetime, deadline: Deadline | None) -> None: ...
 

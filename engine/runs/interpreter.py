@@ -136,7 +136,7 @@ class Scope:
     async def _act(self, step: Step, key: str, action: Action) -> Outputs:
         outputs = self.host.recall(key)
         if outputs is None:
-            outputs = await self.host.perform(step, key, await self.render(key, action.render), self.deadline)
+            outputs = await self.host.perform(step, key, await self.render(key, action.render), self)
         if outputs is NOT_PERFORMED:
             return self.program.placeholders(step)
         if step.expect is not None and self.host.awaits_verdict(key):
@@ -179,7 +179,7 @@ class Scope:
             raise jump
         self.jumps += 1
         if self.jumps > MOST_JUMPS:
-            message = f"the run jumped more than {MOST_JUMPS:,} times, last to '{jump.target}'. Give that `go-to` an `if` that ends it"
+            message = f"the run made over {MOST_JUMPS:,} jumps, the last to '{jump.target}'. Add an `if` that ends them"
             raise Ending(Failure(message, message))
         for passed_over in steps[position + 1 : target]:
             self.forget(passed_over)
@@ -189,9 +189,13 @@ class Scope:
     async def _in_time(self, step: Step, key: str) -> Outputs:
         assert step.timeout is not None
         message = f"it took longer than its timeout of {step.timeout:g} s"
-        return await self._by_deadline(f"{key}:timeout", step.timeout, message, lambda: cast(Any, step.body).run(self, step, key))
+        return await self._by_deadline(
+            f"{key}:timeout", step.timeout, message, lambda: cast(Any, step.body).run(self, step, key)
+        )
 
-    async def _by_deadline(self, key: str, seconds: float, message: str, work: Callable[[], Awaitable[Outputs]]) -> Outputs:
+    async def _by_deadline(
+        self, key: str, seconds: float, message: str, work: Callable[[], Awaitable[Outputs]]
+    ) -> Outputs:
         outer, own = self.deadline, Deadline(self.host.time_after(key, seconds), key, message)
         self.deadline = min(outer, own) if outer else own
         try:
@@ -261,20 +265,22 @@ class Scope:
         """Performs an action that is only a part of a step."""
         outputs = self.host.recall(key)
         if outputs is None:
-            outputs = await self.host.perform(Step.model_construct(body=action), key, request, self.deadline)
+            outputs = await self.host.perform(Step.model_construct(body=action), key, request, self)
         if outputs is NOT_PERFORMED:
-            raise Unforeseen
+            raise Unforeseen(Placeholder("rows"))
         return outputs
 
     async def callee(self, key: str, name: Template) -> Program:
         if isinstance(chosen := await self.render(key, name.value), Placeholder):
-            raise Unforeseen
+            raise Unforeseen(chosen)
         return await self.host.program(str(chosen), self.program)
 
     def deeper(self) -> tuple[Program, ...]:
         """The callers of whatever this starts."""
         if len(self.callers) >= MOST_DEPTH:
-            raise BadValue(f"workflows and batches are nested more than {MOST_DEPTH} deep. Does one call itself without end?")
+            raise BadValue(
+                f"workflows and batches are nested more than {MOST_DEPTH} deep. Does one call itself without end?"
+            )
         return (*self.callers, self.program)
 
     async def call(self, entrance: Entrance, key: str) -> Outputs:
@@ -283,7 +289,9 @@ class Scope:
         ours = self.fields.get("run") or self.host.facts()
         theirs = ours | {"id": f"{ours['id']}/{key}", "parent-id": ours["id"], "workflow": name, "last-error": None}
         try:
-            return await Scope(self.host, entrance, entrance.enter(run=theirs), self.deeper(), self.deadline).run(f"{key}>")
+            return await Scope(self.host, entrance, entrance.enter(run=theirs), self.deeper(), self.deadline).run(
+                f"{key}>"
+            )
         except Failure as failure:
             raise failure.within(name, in_cause=True) from None
 

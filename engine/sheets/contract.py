@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -93,6 +93,11 @@ class Figures:
     column: str
     sum: Decimal
     maximum: Decimal
+
+    def add(self, amounts: list[Decimal]) -> None:
+        with localcontext(prec=1_000):  # exact, however many digits
+            self.sum = sum(amounts, self.sum)
+        self.maximum = max(self.maximum, *amounts)
 
 
 @dataclass

@@ -16,7 +16,6 @@ from engine.values import Value
 
 _EXAMPLES = 5
 _MOST_CAUSES = 100
-_EXACT_SUMS = decimal.Context(prec=1_000)
 _LARGEST_EXACT_ID = 10**15
 
 
@@ -203,10 +202,7 @@ class Judge:
 
     def _add_up(self, name: str, amounts: list[decimal.Decimal]) -> None:
         if amounts:
-            figures = self._figures.setdefault(name, Figures(name, decimal.Decimal(0), amounts[0]))
-            with decimal.localcontext(_EXACT_SUMS):
-                figures.sum = sum(amounts, figures.sum)
-            figures.maximum = max(figures.maximum, *amounts)
+            self._figures.setdefault(name, Figures(name, decimal.Decimal(0), amounts[0])).add(amounts)
 
     def _look_for_long_number(self, page: Page, index: int) -> None:
         for at, cell in enumerate(page.columns[index]):

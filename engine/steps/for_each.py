@@ -71,7 +71,7 @@ class ForEach(HasRows, Pacing, Remembering, Control):
     async def plan(self, scope: Scope, key: str) -> Helpers:
         request = await scope.render(key, self.render_rows)
         if isinstance(request["rows"], Placeholder):
-            raise Unforeseen
+            raise Unforeseen(request["rows"])
         program = await scope.callee(key, self.workflow) if self.workflow else scope.program.inline(self)
         overrides = {name: getattr(self, name) for name in self.model_fields_set & Pacing.model_fields.keys()}
         return Helpers(
@@ -105,7 +105,9 @@ class ForEach(HasRows, Pacing, Remembering, Control):
         if self.tolerate is None:
             return
         wrong, total = counts["failed"] + counts["unknown"], counts["total"] - counts["skipped"]
-        allowed = self.tolerate if isinstance(self.tolerate, int) else float(re.sub("[ %]", "", self.tolerate)) * total / 100
+        allowed = (
+            self.tolerate if isinstance(self.tolerate, int) else float(re.sub("[ %]", "", self.tolerate)) * total / 100
+        )
         if wrong > allowed:
             message = f"{wrong:,} of {total:,} rows failed or are unknown, and `tolerate` is {self.tolerate}"
             raise Failure(message, "too many rows failed", outputs=outputs)

@@ -63,7 +63,7 @@ class Loop(ReadsRows, Control):
         request = await scope.render(key, self.render_rows)
         rows = request["rows"]
         if isinstance(rows, Placeholder):
-            raise Unforeseen
+            raise Unforeseen(rows)
         if not self.types and (isinstance(rows, list) or (isinstance(rows, Table) and not rows.changes)):
             return rows
         opened: Table = (await scope.perform_once(Snapshot.of(self), f"{key}:rows", request))["rows"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +11,7 @@ from pydantic import BaseModel
 
 from engine.steps.kind import RowCondition
 from engine.values import Placeholder
+from engine.workflow.addresses import address_at
 from engine.workflow.model import FailureEdge, Pacing, Step, Workflow, walk
 from engine.workflow.spec import Location
 from engine.workflow.templates import Dynamic, Tree
@@ -49,7 +49,6 @@ class Program:
     attached: Mapping[int, list[Dynamic]] = field(default_factory=dict)  # by id(step): templates in attachments
     parent: Program | None = None  # for a for-each's inline steps
     at: Location = ()  # where those stand in the parent's file
-    version: int = 0  # once stored
     author: str | None = None  # whoever uploaded it; None for a file in the home
 
     @property
@@ -59,6 +58,12 @@ class Program:
     @cached_property
     def steps(self) -> list[tuple[Location, Step]]:
         return list(walk(self.workflow.steps, (*self.at, "steps")))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Compiled templates cannot be pickled, so another process loads it again from its text."""
+        from engine.workflow.loading import load_part
+
+        return load_part, (self.source, self.at)
 
     @cached_property
     def declared(self) -> dict[str, Declared]:
@@ -111,7 +116,7 @@ class Program:
     def helpers(self) -> dict[int, Program]:
         """The inline steps of each `for-each`, by the id() of its body."""
         return {
-            id(step.body): Program(self.source, inline, self.attached, self, (*at, "for-each"), self.version, self.author)
+            id(step.body): Program(self.source, inline, self.attached, self, (*at, "for-each"), self.author)
             for at, step in self.steps
             if (inline := getattr(step.body, "inline", None))
         }
@@ -167,11 +172,6 @@ class Program:
     def shape(self) -> str:
         """Equal for versions that have the same steps in the same order, which can share a journal."""
         return repr([program.outline for program in self.family()])
-
-
-def address_at(at: Location) -> str:
-    """("steps", 3, "branch", "arms", 1, "steps", 0) is 3.1/0."""
-    return re.sub(r"^/", "", "".join(f"{'.' if at[i - 1] == 'arms' else '/'}{n}" for i, n in enumerate(at) if type(n) is int))
 
 
 def dynamics_in(value: object, at: Location, without: Collection[str] = ()) -> Iterator[tuple[Location, Dynamic]]:

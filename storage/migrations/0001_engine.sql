@@ -64,6 +64,7 @@ CREATE TABLE batches (
 ) STRICT;
 CREATE UNIQUE INDEX batches_by_step ON batches (parent_id, step_key);
 CREATE INDEX batches_by_run ON batches (run_id, id);
+CREATE INDEX batches_remembered ON batches (workflow) WHERE remembered_for IS NOT NULL;
 
 -- What never changes about a row is kept apart, so that a wide row is written once.
 CREATE TABLE sheet_rows (

@@ -39,6 +39,9 @@ class Dynamic:
         self.attributes = frozenset(reads.attributes)
         self.reads_any_column = reads.any_column
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source,)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.source!r})"
 

@@ -1,0 +1,38 @@
+"""The words that Slack and the terminal share. It is plain text, which each front end makes inert in its own way."""
+
+from collections.abc import Mapping
+
+from engine.runs.forecast import Call
+
+
+def count_of(count: int, noun: str) -> str:
+    """ "1 row", "3,257 rows", "2 queries"."""
+    plural = noun.removesuffix("y") + "ies" if noun.endswith("ry") else noun + ("es" if noun.endswith("ch") else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def counts(by_state: Mapping[str, int]) -> list[tuple[str, str]]:
+    """Each state with its phrase: succeeded and failed always, the others when above zero."""
+    states = ("succeeded", "failed", "unknown", "skipped", "cancelled", "pending")
+    return [(state, f"{by_state[state]} {state}") for state in states if by_state[state] or state in states[:2]]
+
+
+def call(made: Call) -> str:
+    """ "412 requests to crm"."""
+    to = f" to {made.connection}" if made.connection else ""
+    if made.repeats:
+        some = count_of(2, made.noun).removeprefix("2 ")
+        return f"at least {count_of(made.count, made.noun)}{to}" if made.count else f"any number of {some}{to}"
+    if not made.perhaps:
+        return count_of(made.count, made.noun) + to
+    return f"{f'{made.count:,} to' if made.count else 'up to'} {count_of(made.count + made.perhaps, made.noun)}{to}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 90:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.0f} days"

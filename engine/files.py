@@ -1,0 +1,67 @@
+"""Uploaded and produced files, kept under their hash so that a retry needs nothing from outside."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+from engine.errors import Refused
+from engine.values import File
+
+MOST_BYTES = 200_000_000
+
+
+class FileStore:
+    def __init__(self, data: Path) -> None:
+        self.folder = data / "files"
+        self._scratch = data / "scratch"
+
+    def prepare(self) -> None:
+        """Only the process that owns the home may call this: it clears what a killed one left half written."""
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        for folder in (self.folder, self._scratch):
+            folder.mkdir(mode=0o700, exist_ok=True)
+
+    def path(self, file: File) -> Path:
+        return self.folder / file.hash
+
+    def scratch(self) -> Path:
+        return self._scratch / uuid.uuid4().hex
+
+    async def keep(self, path: Path, name: str) -> File:
+        """Moves a finished scratch file in."""
+        return await asyncio.to_thread(self._keep, path, name)
+
+    async def copy_in(self, path: Path) -> File:
+        require_readable(path)
+        scratch = self.scratch()
+        try:
+            await asyncio.to_thread(shutil.copyfile, path, scratch)
+            return await self.keep(scratch, path.name)
+        except OSError as error:
+            scratch.unlink(missing_ok=True)
+            raise Refused(f"{path.name} could not be copied into the home: {error.strerror}.") from None
+
+    def _keep(self, path: Path, name: str) -> File:
+        path.chmod(0o600)
+        with path.open("rb") as content:
+            file = File(name, hashlib.file_digest(content, "sha256").hexdigest(), path.stat().st_size)
+            os.fsync(content.fileno())
+        path.replace(self.path(file))
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+        return file
+
+
+def require_readable(path: Path) -> None:
+    if not path.is_file():
+        raise Refused(f"There is no file {path}. Check the name and the folder.")
+    if not os.access(path, os.R_OK):
+        raise Refused(f"{path} cannot be read. Check its permissions.")
+    if (size := path.stat().st_size) > MOST_BYTES:
+        raise Refused(f"{path.name} is {size / 1e6:,.0f} MB, and the limit is {MOST_BYTES // 10**6} MB. Split it.")

@@ -1,0 +1,219 @@
+"""The workflows of a home, as they are now, and the versions of them that runs keep to."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from engine.errors import Refused, did_you_mean, shorten
+from engine.names import name_of
+from engine.packing import pack, unpack
+from engine.settings import Settings
+from engine.workflow.checks import check
+from engine.workflow.loading import Loaded, load, load_strict
+from engine.workflow.needs import Needs, needs_of
+from engine.workflow.problems import Problem
+from engine.workflow.program import Program, Source
+from storage import versions
+from storage.database import Reader
+
+T = TypeVar("T")
+
+MOST_BYTES = 1_000_000
+_MOST_VERSIONS_IN_MEMORY = 200
+_Stamp = tuple[int, int, int] | None
+
+
+def _stamp(path: Path) -> _Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+@dataclass(eq=False)
+class Listed:
+    """One workflow's current text. It is parsed only when something asks."""
+
+    name: str
+    file: str  # as messages name it
+    text: str
+    home: Path
+    unreadable: str | None = None
+    stamps: dict[Path, _Stamp] = field(default_factory=dict)  # of the files that it was made from
+
+    @classmethod
+    def from_file(cls, path: Path, home: Path) -> Listed:
+        listed = cls(name_of(path.stem), f"workflows/{path.name}", "", home, stamps={path: _stamp(path)})
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                listed.text = file.read(MOST_BYTES + 1)
+        except UnicodeError:
+            listed.unreadable = "the file is not UTF-8. Save it with that encoding"
+        except OSError as error:
+            listed.unreadable = f"the file cannot be read: {error.strerror}"
+        return listed
+
+    @property
+    def is_stale(self) -> bool:
+        return any(_stamp(path) != stamp for path, stamp in list(self.stamps.items()))
+
+    @cached_property
+    def loaded(self) -> Loaded:
+        loaded = load(Source(self.name, self.text), self._read)
+        if self.unreadable:
+            loaded.problems[:] = [Problem(1, self.unreadable)]
+        return loaded
+
+    def _read(self, relative: str) -> bytes:
+        path = self.home / relative
+        if ".." in Path(relative).parts or Path(relative).is_absolute():
+            raise Refused(f"'{shorten(relative)}' leaves its folder. Name a file in it")
+        self.stamps[path] = _stamp(path)
+        try:
+            return path.read_bytes()
+        except (OSError, ValueError):
+            beside = [other.name for other in path.parent.glob("*")]
+            raise Refused(
+                f"there is no file {shorten(relative)} in the home.{did_you_mean(path.name, beside)}"
+            ) from None
+
+
+@dataclass
+class Runnable:
+    """A workflow with no errors, and every workflow that it calls by name."""
+
+    program: Program
+    callees: dict[str, Program]
+    needs: Needs
+
+    def programs(self) -> list[Program]:
+        return list({self.program.name: self.program, **self.callees}.values())
+
+
+class Catalogue:
+    """The workflows at one moment. Its methods may parse, so the event loop calls them in a thread."""
+
+    def __init__(self, listed: dict[str, Listed], settings: Settings) -> None:
+        self.listed = listed
+        self._settings = settings
+        self._problems: dict[str, list[Problem]] = {}
+        self._runnable: dict[str, Runnable] = {}
+
+    def find(self, name: str) -> Listed:
+        if listed := self.listed.get(name_of(name.removesuffix(".yaml").removesuffix(".yml"))):
+            return listed
+        raise NoSuchWorkflow(name, list(self.listed))
+
+    def problems(self, name: str) -> list[Problem]:
+        listed = self.find(name)
+        if listed.name not in self._problems:
+            self._problems[listed.name] = self.check(listed)
+        return self._problems[listed.name]
+
+    def check(self, listed: Listed) -> list[Problem]:
+        related = self._reached_from(listed)
+        if related.keys() - self.listed.keys():
+            related = dict(self.listed)  # so that the nearest right name can be found
+        elif "--" in listed.text:
+            related |= {name: other for name, other in self.listed.items() if "workflow" in other.text}  # its callers
+        library = {name: draft for name, other in related.items() if other and (draft := other.loaded.draft)}
+        return check(listed.loaded, library, self._settings)
+
+    def _reached_from(self, listed: Listed) -> dict[str, Listed | None]:
+        found: dict[str, Listed | None] = {}
+        wanted: list[Listed | None] = [listed]
+        while wanted:
+            draft = (caller := wanted.pop()) and caller.loaded.draft
+            for name in draft.callees - found.keys() if draft else ():
+                found[name] = self.listed.get(name)
+                wanted.append(found[name])
+        return found
+
+    def runnable(self, name: str) -> Runnable:
+        """Raises Refused with the errors."""
+        listed = self.find(name)
+        if listed.name not in self._runnable:
+            callees = {name: other for name, other in self._reached_from(listed).items() if other}
+            involved = {listed.name: listed, **callees}.values()
+            if errors := [p.in_file(each.file) for each in involved for p in self.problems(each.name) if not p.warning]:
+                raise Refused(f"'{listed.name}' cannot run until this is mended:\n" + "\n".join(errors))
+            program, programs = _program(listed), {name: _program(other) for name, other in callees.items()}
+            self._runnable[listed.name] = Runnable(
+                program, programs, needs_of(program, programs, self._settings.variables)
+            )
+        return self._runnable[listed.name]
+
+
+def _program(listed: Listed) -> Program:
+    assert listed.loaded.program
+    return listed.loaded.program
+
+
+class NoSuchWorkflow(Refused):
+    def __init__(self, name: str, known: list[str]) -> None:
+        listing = f" The workflows are: {shorten(', '.join(sorted(known)), 300)}." if known else " There are none yet."
+        super().__init__(f"There is no workflow '{shorten(name)}'.{did_you_mean(name_of(name), known) or listing}")
+        self.name = name
+
+
+class Library:
+    def __init__(self, settings: Settings, db: Reader) -> None:
+        self._settings = settings
+        self._db = db
+        self._catalogue = Catalogue({}, settings)
+        self._files: dict[Path, Listed] = {}
+        self._by_hash: dict[bytes, Program] = {}
+        self._looking = asyncio.Lock()
+
+    async def ask(self, question: Callable[[Catalogue], T]) -> T:
+        """Files are looked at afresh each time, so a changed one is picked up without a restart."""
+        async with self._looking:
+            return await asyncio.to_thread(lambda: question(self._refreshed()))
+
+    async def runnable(self, name: str) -> Runnable:
+        return await self.ask(lambda catalogue: catalogue.runnable(name))
+
+    def _refreshed(self) -> Catalogue:
+        home = self._settings.home
+        paths = sorted(p for p in (home / "workflows").glob("[!.]*") if p.suffix.lower() in (".yaml", ".yml"))
+        known = self._files
+        self._files = {
+            p: known[p] if p in known and not known[p].is_stale else Listed.from_file(p, home) for p in paths
+        }
+        if self._files != known:
+            listed: dict[str, Listed] = {}
+            for each in self._files.values():
+                if twin := listed.get(each.name):
+                    each = Listed(each.name, each.file, "", home, f"{twin.file} has the same name. Rename one of them")
+                listed[each.name] = each
+            self._catalogue = Catalogue(listed, self._settings)
+        return self._catalogue
+
+    def version_of(self, program: Program) -> versions.Version:
+        source = program.source
+        attachments = pack(dict(sorted(source.attachments.items())))
+        digest = hashlib.sha256(pack([source.name, source.text, attachments, program.author])).digest()
+        self._remember(digest, program)
+        return versions.Version(source.name, digest, source.text, attachments, program.author)
+
+    async def stored(self, version_id: int) -> Program:
+        version = await self._db.read(versions.get, version_id)
+        if (program := self._by_hash.get(version.hash)) is None:
+            program = await asyncio.to_thread(
+                load_strict, Source(version.workflow, version.text, unpack(version.attachments))
+            )
+            program.author = version.author
+            self._remember(version.hash, program)
+        return program
+
+    def _remember(self, digest: bytes, program: Program) -> None:
+        self._by_hash[digest] = program
+        if len(self._by_hash) > _MOST_VERSIONS_IN_MEMORY:
+            del self._by_hash[next(iter(self._by_hash))]

@@ -1,0 +1,32 @@
+"""One process owns a home. The lock is the kernel's, so it goes when its holder does, however that ends."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from engine.errors import Refused
+
+
+@contextlib.contextmanager
+def owning(data: Path) -> Iterator[None]:
+    lock, holder = filelock.FileLock(data / "lock", mode=0o600, thread_local=False), data / "pid"
+    try:
+        data.mkdir(mode=0o700, exist_ok=True)
+        lock.acquire(timeout=0.2)  # long enough for one that is just starting to write its id
+    except filelock.Timeout:
+        who = holder.read_text().strip() if holder.exists() else "another"
+        raise Refused(
+            f"Process {who} is using this home. Wait for it or stop it; `status` and `results` work beside it."
+        ) from None
+    except OSError as error:
+        raise Refused(f"{data} cannot be written: {error.strerror}. Check --home and its permissions.") from None
+    try:
+        with contextlib.suppress(OSError):  # a full disk must not keep out the process that could free it
+            holder.touch(mode=0o600)
+            holder.write_text(f"{os.getpid()}\n")
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,120 @@
+"""What can be read of a home without owning it. It imports little, so that `rowcall status` is quick."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+from engine import views
+from engine.codes import helper_code, parse_helper_code
+from engine.errors import Refused, did_you_mean, shorten
+from engine.views import RowView, RunView, StepView
+from storage import batches, helpers, runs
+from storage.database import Connection, Reader
+from storage.schema import StorageError
+
+
+def data_folder(home: Path) -> Path:
+    return home / "data"
+
+
+def database_path(home: Path) -> Path:
+    return data_folder(home) / "rowcall.db"
+
+
+@contextlib.contextmanager
+def storage_errors_refused() -> Iterator[None]:
+    try:
+        yield
+    except StorageError as error:
+        raise Refused(str(error)) from None
+
+
+class Records:
+    """Nothing here checks who is asking: `Engine.inspect` does that first."""
+
+    def __init__(self, db: Reader) -> None:
+        self._db = db
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, home: Path) -> AsyncIterator[Records]:
+        with storage_errors_refused():
+            db = await Reader.open(database_path(home))
+        try:
+            yield cls(db)
+        finally:
+            await db.close()
+
+    async def run(self, run: str | int) -> RunView:
+        """By its code as typed, or by `record.id`."""
+        return await self._db.read(lambda db: views.run_view(db, find_run(db, run)))
+
+    async def latest(self, count: int = 20) -> list[RunView]:
+        return await self._db.read(lambda db: [views.run_view(db, run, brief=True) for run in runs.latest(db, count)])
+
+    async def steps(self, run: str | int) -> list[StepView]:
+        """Every visit to a step, sub-workflows' too, with its inputs and result."""
+
+        def visits(db: Connection) -> list[StepView]:
+            record = find_run(db, run)
+            return views.journal_views(db, record.id, record.state)
+
+        return await self._db.read(visits)
+
+    async def row(self, run: str | int, row: int | None = None) -> RowView:
+        """By its number in the sheet; or without one, by the id in its `Rowcall Run` cell."""
+
+        def view(db: Connection) -> RowView:
+            record = find_run(db, run)
+            return views.row_view(db, record, find_row(db, record, str(run if row is None else row)))
+
+        return await self._db.read(view)
+
+    async def write_results(self, run: str | int, path: Path, batch_id: int | None = None) -> None:
+        """An `.xlsx` or `.csv`, of the batch given, or else of the run's last."""
+        from engine.results import write_batch
+        from engine.sheets.isolation import isolated_call
+
+        require_results_path(path)
+        view = await self.run(run)
+        if not (chosen := [batch.id for batch in view.batches if batch_id in (None, batch.id)]):
+            raise Refused(
+                f"Run {view.id} has no rows, so it has no results workbook. Its status shows its steps and outputs."
+            )
+        await isolated_call(write_batch, self._db.path, chosen[-1], path, seconds=3600)
+
+
+def require_results_path(path: Path) -> None:
+    if path.suffix.lower() not in (".xlsx", ".csv"):
+        raise Refused(f"Results cannot be written as '{path.name}'. End the name with .xlsx or .csv.")
+    if not path.absolute().parent.is_dir():
+        raise Refused(f"There is no folder {path.parent} for the results. Make it first.")
+
+
+def find_run(db: Connection, run: str | int) -> runs.Run:
+    if isinstance(run, int):
+        return runs.get(db, run)
+    code = helper[0] if (helper := parse_helper_code(run)) else run.strip().lower()
+    if found := runs.with_code(db, code):
+        return found
+    nearest = did_you_mean(code, [recent.code for recent in runs.latest(db, 200)])
+    raise Refused(f"There is no run '{shorten(run)}'.{nearest or ' `status` lists the latest ones.'}")
+
+
+def find_row(db: Connection, run: runs.Run, row: str) -> helpers.Helper:
+    """`row` is a number in the sheet, or a helper's own id."""
+    if named := parse_helper_code(row):
+        batch = batches.find(db, batches.batch_and_number(named[1])[0])
+        ids = [named[1]] if batch and batch.run_id == run.id else []
+    else:
+        is_number = row.isascii() and row.isdigit() and len(row) < 10
+        ids = [batches.helper_id(batch.id, int(row)) for batch in batches.started_by(db, run.id)] if is_number else []
+    found = [helper for helper_id in ids if (helper := helpers.get(db, helper_id))]
+    if not found:
+        raise Refused(f"Run {run.code} has no row {shorten(row)}. Give the row's number as the sheet shows it.")
+    if len(found) > 1:
+        codes = ", ".join(helper_code(run.code, helper.id) for helper in found[:5])
+        raise Refused(f"Run {run.code} has a row {row} in more than one batch. Give one of these ids: {codes}.")
+    return found[0]

@@ -1,0 +1,33 @@
+"""What someone asks to run. It is stored with the run, so a resumed run is the one that was asked for."""
+
+from dataclasses import asdict, dataclass, field, fields
+
+from engine.packing import pack, unpack
+from engine.sheets.contract import Reading
+from engine.values import Fields, File
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    workflow: str
+    inputs: Fields = field(default_factory=dict)  # text as typed, or values; a File for a file input
+    file: File | None = None  # with one, a helper run for each row
+    reading: Reading = field(default_factory=Reading)
+    dry_run: bool = False
+    again: bool = False  # run rows even if an earlier upload did
+    afresh: bool = False  # begin unfinished rows from their first step
+    concurrency: int | None = None
+    run_name: str | None = None
+    owner: str | None = None  # an address, or for an upload also a column
+    deadline: float | None = None  # seconds from the start
+    start_at: float | None = None
+
+    def pack(self) -> bytes:
+        return pack(
+            {known.name: getattr(self, known.name) for known in fields(self)} | {"reading": asdict(self.reading)}
+        )
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "RunRequest":
+        stored = unpack(packed)
+        return cls(**stored | {"reading": Reading(**stored["reading"])})

@@ -1,0 +1,278 @@
+"""A batch at work: it pages through its stored rows, with so many in memory at once."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+import structlog
+
+from engine.connections.gate import Gate
+from engine.errors import BadValue
+from engine.packing import pack, unpack
+from engine.runs import memory as recollection
+from engine.runs.embedded import EmbeddedHost, Outcome
+from engine.runs.forecast import unpack_report
+from engine.runs.helpers import Helpers
+from engine.runs.intake import take_in
+from engine.runs.interpreter import Scope
+from engine.runs.signals import Deadline, Halted, Parked
+from engine.runs.tables import run_table
+from engine.steps.kind import Outputs
+from engine.values import Fields
+from engine.workflow.model import Step
+from storage import batches, helpers, journal, memory, runs
+from storage.database import Connection
+from storage.helpers import NEVER
+
+if TYPE_CHECKING:
+    from engine.runs.live import LiveRun
+
+_PAGE = 1000
+_MOST_STARTS_IN_A_ROW = 100  # then the rest of the process gets a turn
+Row = tuple[int, bytes, float | None, list[journal.Stored] | tuple[()]]
+
+log = structlog.get_logger()
+
+
+class Batch:
+    def __init__(self, parent: EmbeddedHost, record: batches.Batch, plan: Helpers) -> None:
+        self._live: LiveRun = parent.live
+        self._db = parent.live.runtime.db
+        self._parent = parent
+        self._record = record
+        self._plan = plan
+        self._report, self._forecast = unpack_report(record.report)
+        self._entrance = plan.entrance(self._report.names)
+        self._is_top_level = parent.run_id == self._live.id
+        self._has_details = bool(plan.options.run_name or plan.options.owner or plan.kept_variables)
+        self._reads_run = self._entrance.reads_run or self._has_details
+        zone = self._live.runtime.settings.timezone
+        self._policy = recollection.Policy(record.remembered_for or 0, record.shape, plan.again, plan.afresh, zone)
+        self._workers = asyncio.Semaphore(plan.options.concurrency)
+        self._gate = Gate(rate=plan.options.rate) if plan.options.rate else None
+        self._running: set[asyncio.Task[None]] = set()
+        self._news = asyncio.Event()
+        self._next_wake = NEVER
+        self._streak = 0
+        self._is_clocked = False
+
+    @classmethod
+    async def of_step(
+        cls, parent: EmbeddedHost, step: Step, key: str, plan: Helpers, deadline: Deadline | None
+    ) -> Batch:
+        """The batch that this visit to the step began, or a new one."""
+        live, db = parent.live, parent.live.runtime.db
+        record = await db.read(batches.of_step, parent.run_id, key)
+        if record and (before := parent.journal.superseded(key)) and before[1] == journal.AFRESH:
+            parent.note(step, key, "running")
+            await db.write(_abandon, record.id)
+            record = None
+        if record is None:
+            parent.recall(key)  # raises if its rows were refused before
+            parent.check(deadline)
+            record = await take_in(live, parent.run_id, key, step.label, plan)
+            if parent.run_id == live.id:
+                live.changed()
+        return cls(parent, record, plan)
+
+    async def standing(self) -> tuple[Outputs, dict[str, int]]:
+        """The step's outputs, and the counts."""
+        tally = await self._db.write(batches.tally, self._record.id)
+        counts, failed = tally.counts(), tally.failed + tally.unknown
+        return {
+            "number-of-workflows": counts["total"] - tally.bad - tally.skipped,
+            "successful-runs": tally.succeeded,
+            "failed-runs": tally.failed,
+            "unknown-runs": tally.unknown,
+            "all-runs-started-successfully": not tally.bad,
+            "sheet-name": self._report.sheet,
+            "successful-runs-data-table-id": run_table(self._record, "succeeded", tally.succeeded),
+            "failed-runs-data-table-id": run_table(self._record, "failed", failed),
+        }, counts
+
+    async def drive(self) -> float | None:
+        """Runs rows until none can go on. Returns when the first sleeper wakes, or None once all rows have ended."""
+        live = self._live
+        tally = await self._db.write(self._open)
+        self._is_clocked = True
+        live.resting.add(self)
+        try:
+            if tally.open:
+                await self._dispatch(bool(tally.pending), bool(tally.running or tally.waiting))
+        except Halted:
+            pass
+        finally:
+            live.resting.discard(self)
+            if self._running:
+                await asyncio.wait(self._running)
+        nudges = live.nudges
+        tally, wake_at = await self._db.write(self._standstill) if tally.open else (tally, None)
+        if not tally.open:
+            return None
+        live.check()
+        if wake_at is None and tally.pending:
+            live.pause("The trial is over. Look at its rows, then resume to run the rest")
+            raise Halted
+        return (wake_at or 0) if live.nudges == nudges else 0
+
+    def stir(self) -> None:
+        """Something has changed from outside, so a sleeper may be due."""
+        self._next_wake = 0
+        self._news.set()
+
+    def _open(self, db: Connection) -> batches.Tally:
+        helpers.recover(db, self._record.id)
+        tally = batches.tally(db, self._record.id)
+        if tally.open and not self._is_clocked:
+            batches.start_clock(db, self._record.id)
+        return tally
+
+    def _standstill(self, db: Connection) -> tuple[batches.Tally, float | None]:
+        return batches.tally(db, self._record.id), helpers.next_wake(db, self._record.id)
+
+    async def _dispatch(self, has_pending: bool, has_sleepers: bool) -> None:
+        live, workers = self._live, self._workers
+        due: deque[Row] = deque()
+        fresh: deque[Row] = deque()
+        cursor: int | None = 0 if has_pending else None
+        self._next_wake = 0 if has_sleepers else NEVER
+        started = 0
+        while not live.halted:
+            if not due and self._next_wake <= time.time():
+                self._next_wake = NEVER
+                rows, wake_at = await self._db.write(self._claim_due)
+                self._next_wake = min(self._next_wake, wake_at)
+                due += rows
+            elif due or fresh:
+                if self._gate and not due:
+                    await live.unless_halted(self._gate.enter(), None)
+                await workers.acquire()
+                if live.halted:
+                    workers.release()
+                    return
+                self._running.add(asyncio.create_task(self._run((due or fresh).popleft())))
+                if (started := started + 1) % _MOST_STARTS_IN_A_ROW == 0:
+                    await asyncio.sleep(0)
+            elif cursor is not None:
+                rows, cursor, others = await self._db.write(self._claim, cursor)
+                fresh += rows
+                for run_id in others:
+                    live.runtime.changed(run_id)
+            elif self._running:
+                await self._await_news()
+            else:
+                return
+
+    async def _await_news(self) -> None:
+        self._news.clear()
+        seconds = min(self._next_wake - time.time(), 60)
+        timer = asyncio.get_running_loop().call_later(seconds, self._news.set)
+        await self._news.wait()
+        timer.cancel()
+
+    def _claim(self, db: Connection, after: int) -> tuple[list[Row], int | None, set[int]]:
+        """The next page of rows to run, where it ended, and the other runs that it took rows from."""
+        record = self._record
+        allowance = runs.get(db, record.run_id).allowance if self._is_top_level else None
+        if allowance == 0 or not (ids := helpers.next_pending(db, record.id, after, min(allowance or _PAGE, _PAGE))):
+            return [], None, set()
+        has_past = record.remembered_for is not None and memory.has_rivals(db, record.workflow, record.id)
+        others = recollection.apply(db, record, ids, self._policy) if has_past else set()
+        taken = helpers.claim(db, ids, as_holders=not record.dry_run)
+        if allowance is not None:
+            runs.set_allowance(db, record.run_id, allowance - len(taken))
+        return _with_journals(db, taken), ids[1], others
+
+    def _claim_due(self, db: Connection) -> tuple[list[Row], float]:
+        rows = _with_journals(db, helpers.claim_due(db, self._record.id, _PAGE))
+        wake_at = helpers.next_wake(db, self._record.id)
+        return rows, NEVER if wake_at is None else wake_at
+
+    async def _run(self, row: Row) -> None:
+        helper_id, packed, started, past = row
+        live, plan = self._live, self._plan
+        host = live.host_type(live, helper_id, past, started, self._facts, self._workers)
+        nudges, fields = live.nudges, None
+        try:
+            try:
+                cells = dict(zip(self._report.names, unpack(packed), strict=True))
+                fields = self._entrance.enter(cells, host.facts() if self._reads_run else None)
+                if self._has_details:
+                    name, owner = plan.name_and_owner(fields)
+                    fields["run"] |= {"name": name or fields["run"]["name"], "owner": owner or fields["run"]["owner"]}
+                outcome = await host.execute(Scope(host, self._entrance, fields, plan.callers, plan.deadline))
+                self._end(host, outcome, fields)
+            except (Halted, Parked):
+                raise
+            except Exception as error:
+                if not isinstance(error, BadValue):
+                    log.error("a helper run broke", run=host.code, exc_info=error)
+                    error = BadValue(f"Rowcall broke with {type(error).__name__}; the log has the details")
+                self._end(host, host.unless_in_doubt(Outcome("failed", str(error), error.cause)), None)
+        except Halted:
+            pass
+        except Parked as parked:
+            # Whatever it is waiting for may have come while it was still in memory.
+            wake_at = parked.until if live.nudges == nudges else 0
+            host.writer.append(
+                helpers.LEAVE, (helper_id, "waiting", None, None, None, None, host.started, None, wake_at)
+            )
+            if wake_at < self._next_wake:
+                self._next_wake = wake_at
+                self._news.set()
+        finally:
+            if host.rest is None or host.rest.has_worker:
+                self._workers.release()
+            else:
+                live.runtime.dozing.discard(host.rest)
+            self._running.discard(asyncio.current_task())
+            if not self._running:
+                self._news.set()
+
+    def _end(self, host: EmbeddedHost, outcome: Outcome, fields: Fields | None) -> None:
+        state, error, cause, outputs, retry_keys, overdue = outcome
+        details = None
+        if self._has_details and fields:
+            variables = [fields.get(name) for name in self._forecast.variables]
+            details = pack([fields["run"]["name"], fields["run"]["owner"], variables])
+        row = (
+            host.run_id,
+            state,
+            error,
+            cause,
+            pack(outputs) if outputs else None,
+            details,
+            host.started,
+            time.time(),
+            None,
+        )
+        if retry_keys:
+            host.journal.mark_for_retry(retry_keys)
+        host.writer.append(helpers.LEAVE, row)
+        if state == "succeeded":
+            self._streak = 0
+        elif state != "skipped" and not overdue and not host.was_interrupted:
+            self._streak += 1
+            if self._streak == self._plan.options.pause_after:
+                self._live.pause(f"{self._streak} rows in a row went wrong, the last with: {error}")
+
+    def _facts(self, host: EmbeddedHost) -> Fields:
+        number, parent = batches.batch_and_number(host.run_id)[1], self._parent
+        workflow = self._plan.program.name
+        owner = self._plan.inherited["run"]["owner"] if "run" in self._plan.inherited else self._live.record.owner
+        own = {"parent-id": parent.code, "workflow": workflow, "name": f"{workflow} row {number}", "row": number}
+        return self._live.facts(host) | own | {"owner": owner}
+
+
+def _with_journals(db: Connection, taken: list[helpers.Taken]) -> list[Row]:
+    journals = journal.of_runs(db, [helper_id for helper_id, _, _, has_run in taken if has_run])
+    return [(helper_id, fields, started, journals.get(helper_id, ())) for helper_id, fields, started, _ in taken]
+
+
+def _abandon(db: Connection, batch_id: int) -> None:
+    reason = "a retry went back to before this batch"
+    helpers.close_open_rows(db, batch_id, reason, reason)
+    batches.detach(db, batch_id)

@@ -1,0 +1,74 @@
+"""Stores a batch's rows, checked, before any of them runs."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING
+
+from engine.runs.forecast import pack_report
+from engine.runs.helpers import Helpers
+from engine.runs.tables import ListedRows, source_of
+from engine.sheets.contract import Report
+from engine.sheets.isolation import isolated
+from storage import batches, memory
+from storage.database import Connection, Database
+
+if TYPE_CHECKING:
+    from engine.runs.examination import StoredPage
+    from engine.runs.live import LiveRun
+
+_ROWS_DELETED_AT_ONCE = 10_000
+
+
+async def take_in(live: LiveRun, parent_id: int, key: str, label: str, helpers: Helpers) -> batches.Batch:
+    """Raises Refused or BadValue, and then nothing is left of the batch."""
+    from engine.runs.examination import Examination  # it brings the readers of files with it
+
+    runtime, db = live.runtime, live.runtime.db
+    library = await live.closure(helpers.program)
+    source = await source_of(helpers.rows, live, helpers.callers[-1].name if helpers.callers else "")
+    new = batches.NewBatch(
+        live.id,
+        parent_id,
+        label,
+        helpers.program.identity,
+        helpers.shape(library),
+        live.record.dry_run,
+        helpers.remembered_for,
+    )
+    batch_id = await db.write(batches.add, new)
+    examination = Examination(source, helpers.without_callers(), library, db.path, runtime.settings.timezone, batch_id)
+
+    async def here() -> AsyncGenerator[StoredPage | Report, None]:
+        for page in examination.pages():
+            yield page
+
+    is_small = isinstance(source, ListedRows) and source.is_small and helpers.remembered_for is None
+    storing: asyncio.Future[None] | None = None
+    try:
+        async with contextlib.aclosing(here() if is_small else isolated(Examination.pages, examination)) as pages:
+            async for page in pages:
+                if storing:
+                    await storing
+                if isinstance(page, Report):
+                    return await db.write(_complete, batch_id, key, pack_report(page))
+                live.check()
+                storing = db.write(batches.add_rows, batch_id, *page)
+    except Exception:
+        await delete_batch(db, batch_id)
+        raise
+    raise AssertionError("an examination ends with its report")
+
+
+def _complete(db: Connection, batch_id: int, key: str, report: bytes) -> batches.Batch:
+    batch = batches.complete(db, batch_id, key, report)
+    if batch.remembered_for is not None and not batch.dry_run:
+        memory.remember(db, batch_id)
+    return batch
+
+
+async def delete_batch(db: Database, batch_id: int) -> None:
+    while not await db.write(batches.delete_some_rows, batch_id, _ROWS_DELETED_AT_ONCE):
+        pass

@@ -1,0 +1,104 @@
+"""One run's journal: what each visit to each step did."""
+
+import time
+from collections.abc import Iterable
+
+import msgspec
+
+from engine.packing import pack, unpack
+from engine.runs.signals import Rewind
+from engine.values import Fields
+from storage import journal
+from storage.writer import Writer
+
+IN_DOUBT = ("sending", "unknown")
+
+
+class Entry(msgspec.Struct, gc=False):
+    """Stored as a list, so new fields go at the end.
+
+    States: `running`; `sending` (the intent); `retrying` (surely not done yet); `performed` (its `expect` is still to
+    be judged); `succeeded`; `failed`; `unknown`; `rehearsed` (in a dry run).
+    """
+
+    label: str
+    kind: str
+    state: str
+    started: float
+    ended: float | None = None
+    request: Fields | None = None
+    outputs: Fields | None = None
+    error: str | None = None
+    cause: str | None = None
+    tries: int = 0
+    effect: str | None = None
+    idempotency_key: str | None = None
+    doubted_since: float | None = None
+    until: float | None = None  # a wait's end, or the time of the next try
+
+    @staticmethod
+    def of(stored: journal.Stored) -> "Entry":
+        entry = Entry(*unpack(stored.entry))
+        entry.state = stored.state  # a person may have settled it
+        return entry
+
+
+class Journal:
+    __slots__ = ("_open", "_past", "_run_id", "_writer", "doubts", "is_live")
+
+    def __init__(self, writer: Writer, run_id: int, past: Iterable[journal.Stored]) -> None:
+        self._writer = writer
+        self._run_id = run_id
+        self._past = {stored.key: stored for stored in past} if past else {}
+        self._open: dict[str, Entry] = {}  # a step that has succeeded is not asked about again, and is let go
+        self.doubts = (
+            {key for key, was in self._past.items() if was.state in IN_DOUBT and not was.redo} if past else set()
+        )
+        self.is_live = not past
+        """False while it has only answered from the past."""
+
+    def get(self, key: str) -> Entry | None:
+        """None also for a step that is to run again."""
+        if (entry := self._open.get(key)) is not None:
+            return entry
+        stored = self._past.get(key)
+        return Entry.of(stored) if stored and not stored.redo else None
+
+    def superseded(self, key: str) -> tuple[Entry, int] | None:
+        """What a step that is to run again did before, and how it was marked."""
+        stored = self._past.get(key)
+        return (Entry.of(stored), stored.redo) if stored and stored.redo else None
+
+    def began(self) -> float | None:
+        first = self._past.get("0") or next(iter(self._past.values()), None)
+        return Entry.of(first).started if first else None
+
+    def write(self, key: str, entry: Entry) -> None:
+        """It rides with the next commit."""
+        self._writer.append(journal.PUT, self.row(key, entry))
+
+    def row(self, key: str, entry: Entry) -> tuple[int, str, str, int, bytes]:
+        """Takes note of an entry, and gives the row that stores it."""
+        state = entry.state
+        row = self._run_id, key, state, 0, pack(msgspec.structs.astuple(entry))
+        if state == "succeeded":
+            self._open.pop(key, None)
+        else:
+            self._open[key] = entry
+        if state in IN_DOUBT:
+            self.doubts.add(key)
+        elif self.doubts:
+            self.doubts.discard(key)
+        if self._past:
+            self._past.pop(key, None)
+            self.is_live = True
+        return row
+
+    def end(self, key: str, entry: Entry, state: str, error: str | None = None, cause: str | None = None) -> None:
+        entry.state, entry.error, entry.cause, entry.ended = state, error, cause, time.time()
+        self.write(key, entry)
+
+    def mark_for_retry(self, keys: Iterable[str]) -> None:
+        """A run that has failed runs again only when someone retries it, so what that repeats is marked at once."""
+        for key in keys:
+            self._writer.append(journal.REWIND if isinstance(key, Rewind) else journal.REDO, (self._run_id, str(key)))

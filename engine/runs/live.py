@@ -1,0 +1,133 @@
+"""A top-level run while this process is at work on it: what all its helpers share, and how they are stopped."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable
+from datetime import datetime
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from engine.codes import helper_code
+from engine.runs.dry import DryHost
+from engine.runs.embedded import EmbeddedHost
+from engine.runs.performing import Manner
+from engine.runs.signals import Deadline, Halted, Overdue
+from engine.values import Fields
+from engine.workflow.model import Step
+from engine.workflow.program import Program
+from storage import runs, versions
+
+if TYPE_CHECKING:
+    from engine.runs.runtime import Runtime
+
+T = TypeVar("T")
+
+
+class Sleeper(Protocol):
+    def stir(self) -> None: ...
+
+
+class LiveRun:
+    def __init__(self, runtime: Runtime, record: runs.Run) -> None:
+        self.runtime = runtime
+        self.record = record
+        self.id = record.id
+        self.host_type = DryHost if record.dry_run else EmbeddedHost
+        self.halted = False
+        self.nudges = 0
+        self.resting: set[Sleeper] = set()
+        self._queueing: set[asyncio.Timeout] = set()
+        self._programs: dict[str, Program] = {}
+        self._pinning = asyncio.Lock()
+        self._manners: dict[int, tuple[Manner, Step]] = {}
+
+    def check(self) -> None:
+        if self.halted:
+            raise Halted
+
+    def halt(self) -> None:
+        """Steps in flight finish, and no other begins."""
+        self.halted = True
+        for timeout in self._queueing:
+            if not timeout.expired():
+                timeout.reschedule(0)
+        self.nudge()
+
+    def pause(self, reason: str) -> None:
+        if not self.halted:
+            self.halt()
+            self.runtime.db.write(runs.move, self.id, "paused", reason).add_done_callback(lambda _: self.changed())
+
+    def nudge(self) -> None:
+        """Something that a sleeper waits for may have come."""
+        self.nudges += 1
+        for sleeper in list(self.resting):
+            sleeper.stir()
+
+    def changed(self) -> None:
+        self.runtime.changed(self.id)
+
+    async def unless_halted(self, queueing: Awaitable[T], deadline: Deadline | None) -> T:
+        """For waits that keep their worker."""
+        try:
+            async with asyncio.timeout(0 if self.halted else deadline and deadline.at - time.time()) as timeout:
+                self._queueing.add(timeout)
+                try:
+                    return await queueing
+                finally:
+                    self._queueing.discard(timeout)
+        except TimeoutError:
+            raise (Overdue(deadline) if deadline and not self.halted else Halted()) from None
+
+    async def program(self, name: str) -> Program:
+        """The version that this run began with, or first came to. Raises Refused."""
+        if name not in self._programs:
+            async with self._pinning:
+                db, library = self.runtime.db, self.runtime.library
+                if name not in (pinned := await db.read(versions.pinned, self.id)):
+                    for program in (runnable := await library.runnable(name)).programs():
+                        await db.write(versions.pin, self.id, library.version_of(program))
+                    pinned = await db.read(versions.pinned, self.id)
+                    pinned[name] = pinned[runnable.program.name]
+                self._programs[name] = await library.stored(pinned[name])
+        return self._programs[name]
+
+    async def closure(self, program: Program) -> dict[str, Program]:
+        """Every workflow that it names, and that those name."""
+        found: dict[str, Program] = {}
+        wanted = set(program.callees)
+        while wanted:
+            name = wanted.pop()
+            found[name] = await self.program(name)
+            wanted |= found[name].callees - found.keys()
+        return found
+
+    def manner(self, step: Step) -> Manner:
+        if (known := self._manners.get(id(step))) is None:
+            known = Manner.of(step, self.runtime), step  # held, so that its id is not used again
+            if step.body.kind != "rows":  # those are made afresh each time
+                self._manners[id(step)] = known
+        return known[0]
+
+    def code_of(self, run_id: int) -> str:
+        return self.record.code if run_id == self.id else helper_code(self.record.code, run_id)
+
+    def facts(self, host: EmbeddedHost) -> Fields:
+        record = self.record
+        started = datetime.fromtimestamp(int(host.started), self.runtime.settings.timezone)
+        return {
+            "id": host.code,
+            "root-id": record.code,
+            "rootRunID": record.code,
+            "parent-id": None,
+            "workflow": record.workflow,
+            "name": record.workflow,
+            "starter": record.starter_address,
+            "owner": record.owner,
+            "row": None,
+            "started": started,
+            "date": started.date(),
+            "last-error": None,
+            "dry-run": bool(record.dry_run),
+        }

@@ -1,0 +1,124 @@
+"""Memory across uploads: what becomes of a row that an earlier batch has had.
+
+The check before a run asks this to fill in the card. The batch asks again as it takes each page of rows, inside the
+writer's transaction, so that two batches can never both take a row.
+"""
+
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+from zoneinfo import ZoneInfo
+
+from storage import batches, helpers, journal, memory, runs
+from storage.database import Connection
+from storage.memory import Asker, Holder
+from storage.states import OPEN_ROWS
+
+Fate = Literal["done", "busy", "unknown", "other-steps", "continues", "afresh"]
+_ENDS_AS = {"done": "skipped", "busy": "skipped", "unknown": "unknown", "other-steps": "failed"}
+
+
+class Policy(NamedTuple):
+    remembered_for: float
+    shape: bytes
+    again: bool
+    afresh: bool
+    zone: ZoneInfo
+
+
+class Verdict(NamedTuple):
+    asker_id: int
+    fate: Fate
+    holder: Holder
+    replaced: list[Holder]  # unfinished rows that must not run now that this one stands for them
+
+    @property
+    def runs(self) -> bool:
+        return self.fate not in _ENDS_AS
+
+    def reason(self, zone: ZoneInfo) -> str:
+        """Completes "this row…" and "380 rows…" alike."""
+        run = f"run {self.holder.run_code}"
+        match self.fate:
+            case "done":
+                day = datetime.fromtimestamp(self.holder.ended or 0, zone)
+                return f"already succeeded on {day:%A} {day.day} {day:%B}, in {run}"
+            case "busy":
+                return f"already taken by {run}, which has not finished"
+            case "unknown":
+                return f"left unknown by {run}: a step may have happened. Run that step again, or mark it as done"
+            case "other-steps":
+                return f"stopped part-way in {run}, whose workflow had other steps. Retry that run, or start afresh"
+            case "continues":
+                return f"stopped in {run}, and will go on from there"
+        return f"stopped in {run}, and will start afresh"
+
+
+def verdicts(db: Connection, askers: Sequence[Asker], policy: Policy) -> Iterator[Verdict]:
+    """For those rows that have a past."""
+    since = time.time() - policy.remembered_for
+    claimed = {asker.id for asker in askers if asker.claimed}
+    taken: set[int] = set()
+    for asker_id, found in itertools.groupby(memory.holders(db, askers), lambda holder: holder.asker_id):
+        holders = [holder for holder in found if holder.named or (holder.ended or since) >= since]
+        # A row that was run again on purpose is as its latest run left it.
+        ran = list({holder.digest: holder for holder in holders if holder.claimed}.values())[::-1]
+        fates = {holder: "busy" if holder.id in taken else _fate(db, holder, policy) for holder in ran}
+        replaced = [h for h in holders if h.named and (not h.claimed or fates.get(h) in ("continues", "afresh"))]
+        fate, holder = _gravest(fates, policy, has_own_journal=asker_id in claimed)
+        if fate in ("continues", "afresh") and holder and holder not in replaced:
+            replaced.append(holder)
+        if holder or replaced:
+            taken.update(old.id for old in replaced)
+            yield Verdict(asker_id, fate, holder or replaced[0], replaced)
+
+
+def _fate(db: Connection, holder: Holder, policy: Policy) -> Fate:
+    if holder.state == "succeeded":
+        return "done"
+    if holder.state in OPEN_ROWS:
+        return "busy"
+    if holder.state == "unknown" and journal.in_doubt(db, holder.id):
+        return "unknown"
+    if policy.again or policy.afresh:
+        return "afresh"
+    if holder.shape == policy.shape:
+        return "continues"
+    return "other-steps" if journal.has_effects(db, holder.id) else "afresh"
+
+
+def _gravest(fates: dict[Holder, Fate], policy: Policy, has_own_journal: bool) -> tuple[Fate, Holder | None]:
+    settled: list[Fate] = [] if policy.again else ["done", "busy", "unknown"]
+    unfinished: list[Fate] = [] if has_own_journal else ["other-steps", "continues", "afresh"]
+    found = ((fate, holder) for fate in settled + unfinished for holder, theirs in fates.items() if theirs == fate)
+    return next(found, ("afresh", None))
+
+
+def apply(db: Connection, batch: batches.Batch, ids: tuple[int, int], policy: Policy) -> set[int]:
+    """Ends the pending rows that are not to run, and gives the rest their past. Returns the runs that lost rows."""
+    changed = set()
+    code = runs.get(db, batch.run_id).code
+    for verdict in list(verdicts(db, memory.askers(db, ids), policy)):
+        row, holder = verdict.asker_id, verdict.holder
+        if not verdict.runs:
+            reason = verdict.reason(policy.zone)
+            where = f" (its row {batches.batch_and_number(holder.id)[1]})" if verdict.fate == "done" else ""
+            helpers.move(db, row, _ENDS_AS[verdict.fate], reason + where, reason)
+            memory.link(db, row, holder.id)
+        if batch.dry_run or verdict.fate == "other-steps":
+            continue
+        if verdict.runs:
+            memory.become_holder(db, row)
+        if verdict.fate == "continues":
+            journal.hand_over(db, holder.id, row)
+            batches.hand_over(db, holder.id, row, batch.run_id)
+        for old in verdict.replaced:
+            memory.link(db, old.id, row)
+            if old.claimed or old.state in ("pending", "cancelled"):
+                helpers.move(db, old.id, "skipped", f"taken over by run {code}", f"taken over by run {code}")
+                changed.add(old.run_id)
+    for run_id in changed:
+        runs.touch(db, run_id)
+    return changed

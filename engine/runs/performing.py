@@ -1,0 +1,225 @@
+"""Performing one step: the intent on disk first, then the effect, then what is known of it.
+
+This file is the promise. An effect that may have happened is repeated only if the step is a read or repeatable.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, cast
+
+import structlog
+
+from engine.connections.gate import MOST_THROTTLED_SECONDS, Gate
+from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, Throttled
+from engine.runs.journal import Entry
+from engine.runs.signals import Deadline, Doubt, Failure, Halted, Overdue, Parked
+from engine.runs.tables import RunFiles, RunTables
+from engine.steps.kind import Action, Effect, Outputs, Request
+from engine.workflow.model import Step
+from engine.workflow.program import Program
+from storage import journal
+from storage.database import Connection
+
+if TYPE_CHECKING:
+    from engine.runs.embedded import EmbeddedHost
+    from engine.runs.runtime import Runtime
+
+DEFAULT_TIMEOUT = 60.0
+KEYS_LAST = 24 * 3600
+_LONGEST_BACK_OFF = 15 * 60
+_LONGEST_RETRY_AFTER = 24 * 3600
+INTERRUPTED = "Rowcall stopped after sending this step and before its answer, so it may or may not have happened"
+
+log = structlog.get_logger()
+
+
+class Manner(NamedTuple):
+    """How a step is performed under this home's settings."""
+
+    effect: Effect
+    keyed: bool
+    needs_intent: bool
+    gate: Gate
+
+    @staticmethod
+    def of(step: Step, runtime: Runtime) -> Manner:
+        action, settings = cast(Action, step.body), runtime.settings
+        effect = step.effect or action.effect(settings)
+        needs_intent = effect != "read" and not action.transactional
+        return Manner(
+            effect, action.is_keyed(settings), needs_intent, runtime.gate(action.connection_name(), action.kind)
+        )
+
+
+class Performance:
+    """One visit to one step, over all its tries. It is also the step's `Context`."""
+
+    __slots__ = (
+        "_entry",
+        "_host",
+        "_manner",
+        "_program",
+        "_step",
+        "_step_key",
+        "connections",
+        "effect",
+        "settings",
+        "timeout",
+        "writes",
+    )
+
+    def __init__(self, host: EmbeddedHost, step: Step, key: str, request: Request, program: Program) -> None:
+        runtime = host.live.runtime
+        self._host, self._step, self._step_key, self._program = host, step, key, program
+        self._manner = manner = host.live.manner(step)
+        self.settings, self.connections = runtime.settings, runtime.connections
+        self.effect = manner.effect
+        self.timeout = step.timeout or DEFAULT_TIMEOUT
+        self.writes: list[Callable[[Connection], object]] = []
+        """What a transactional step commits with its result."""
+        entry = host.journal.get(key)
+        if entry is None:
+            entry = Entry(step.label, step.body.kind, "running", time.time(), None, request)
+            if before := host.journal.superseded(key):
+                entry.idempotency_key = before[0].idempotency_key
+        elif entry.state != "sending":
+            entry.request = request
+        self._entry = entry
+
+    @property
+    def key(self) -> str:
+        return self._entry.idempotency_key or ""
+
+    @property
+    def tables(self) -> RunTables:
+        return RunTables(self._host.live, self._program.name, self.writes)
+
+    @property
+    def files(self) -> RunFiles:
+        return RunFiles(self._host.live)
+
+    async def run(self, deadline: Deadline | None) -> Outputs:
+        host, entry = self._host, self._entry
+        if entry.state == "sending":
+            self._recover()
+        while True:
+            if entry.until:
+                await host.wait_until(entry.until, deadline)
+            host.check(deadline)
+            try:
+                outputs = await self._try_once(deadline)
+            except (Halted, Parked, Overdue, Doubt):
+                raise
+            except Exception as error:
+                self._after(error)
+            else:
+                break
+        if self._manner.gate.throttled_since:
+            self._manner.gate.answered()
+        entry.outputs, entry.idempotency_key, entry.until, entry.error, entry.cause = outputs, None, None, None, None
+        entry.state, entry.ended = "succeeded" if self._step.expect is None else "performed", time.time()
+        if self.writes:
+            await host.live.runtime.db.write(self._commit_together, host.journal.row(self._step_key, entry))
+        else:
+            host.journal.write(self._step_key, entry)
+        return outputs
+
+    def _commit_together(self, db: Connection, row: tuple[object, ...]) -> None:
+        for write in self.writes:
+            write(db)
+        journal.PUT.run(db, [row])
+
+    def _recover(self) -> None:
+        """The journal has an intent and no result."""
+        entry = self._entry
+        entry.doubted_since = entry.doubted_since or entry.ended or entry.started
+        # Both must hold: an idempotency header that was added since did not go with the first try.
+        if "once" in (entry.effect, self.effect):
+            self._end_unknown(INTERRUPTED, INTERRUPTED)
+
+    async def _try_once(self, deadline: Deadline | None) -> Outputs:
+        host, entry, manner = self._host, self._entry, self._manner
+        gate = manner.gate
+        entered = not gate.is_open
+        if entered:
+            await host.live.unless_halted(gate.enter(), deadline)
+        try:
+            if entered:
+                host.check(deadline)
+            if manner.needs_intent:
+                if manner.keyed:
+                    self._prepare_key()
+                entry.state, entry.effect, entry.ended = "sending", manner.effect, time.time()
+                host.journal.write(self._step_key, entry)
+                await host.writer.durable()
+            if entered:
+                await gate.pace()
+            assert entry.request is not None
+            entry.tries += 1
+            return await cast(Action, self._step.body).perform(entry.request, self)
+        finally:
+            if entered:
+                gate.leave()
+
+    def _prepare_key(self) -> None:
+        entry = self._entry
+        if entry.doubted_since and time.time() - entry.doubted_since > KEYS_LAST:
+            forgotten = (
+                "this step has been in doubt for over 24 hours, and the server may have forgotten its idempotency key"
+            )
+            self._end_unknown(forgotten, forgotten)
+        entry.idempotency_key = entry.idempotency_key or os.urandom(16).hex()
+
+    def _after(self, error: Exception) -> None:
+        """Ends the step, or leaves it ready for another try."""
+        entry, gate, live = self._entry, self._manner.gate, self._host.live
+        if not isinstance(error, RowcallError):
+            log.error("a step broke", run=self._host.code, step=entry.label, exc_info=error)
+            error = InDoubt(f"the step broke with {type(error).__name__}; the log has the details")
+        message, cause = self.settings.secrets.mask(str(error)), self.settings.secrets.mask(error.cause)
+        self.writes.clear()
+        entry.until = None
+        if isinstance(error, Throttled | CredentialsRefused):
+            entry.tries -= 1
+            if isinstance(error, CredentialsRefused):
+                live.pause(message)
+            elif not gate.throttle(error.retry_after):
+                live.pause(f"Nothing but 'slow down' for {MOST_THROTTLED_SECONDS // 60} minutes: {message}")
+            self._await_another_try(message, cause)
+            return
+        gate.answered()
+        if isinstance(error, InDoubt) and self._manner.needs_intent:
+            if self.effect == "once":
+                self._end_unknown(message, cause)
+            entry.doubted_since = entry.doubted_since or entry.ended
+        if isinstance(error, NotDone | InDoubt) and entry.tries < self._step.retry.tries:
+            asked = min(getattr(error, "retry_after", None) or 0, _LONGEST_RETRY_AFTER)
+            back_off = min(
+                self._step.retry.delay * 2 ** (entry.tries - 1), max(_LONGEST_BACK_OFF, self._step.retry.delay)
+            )
+            entry.until = time.time() + max(asked, back_off)
+            self._await_another_try(message, cause)
+            return
+        if entry.tries > 1:
+            message += f" ({entry.tries} tries)"
+        if entry.doubted_since:
+            # Whatever the last try says, an earlier one may have worked.
+            self._end_unknown(
+                message if isinstance(error, InDoubt) else f"{message}, after a try whose answer was lost", cause
+            )
+        if not isinstance(error, NotDone):
+            entry.idempotency_key = None  # the server would only repeat its refusal
+        self._host.journal.end(self._step_key, entry, "failed", message, cause)
+        raise Failure(message, cause, [self._step_key])
+
+    def _await_another_try(self, message: str, cause: str) -> None:
+        entry = self._entry
+        entry.state, entry.error, entry.cause = "sending" if entry.doubted_since else "retrying", message, cause
+        self._host.journal.write(self._step_key, entry)
+
+    def _end_unknown(self, message: str, cause: str) -> NoReturn:
+        self._host.journal.end(self._step_key, self._entry, "unknown", message, cause)
+        raise self._host.in_doubt(self._entry)

@@ -1,0 +1,52 @@
+"""A batch's two tables of runs: those that succeeded, and those that failed or are unknown."""
+
+import itertools
+from datetime import UTC, datetime
+
+from engine.codes import helper_code
+from engine.names import name_of
+from engine.packing import unpack
+from engine.runs.forecast import unpack_report
+from engine.steps.kind import Page
+from engine.values import Value, as_text
+from storage import batches, helpers, runs
+from storage.database import Connection
+
+_OWN = ["Run ID", "Run display name", "Start date", "Run owner"]
+_STATES = {"succeeded": ("succeeded",), "failed": ("failed", "unknown")}
+
+
+def _field_columns(batch: batches.Batch) -> list[str]:
+    """The row's columns, then the helper's variables and outputs."""
+    report, forecast = unpack_report(batch.report)
+    taken = {name_of(header): header for header in (*_OWN, "Error")}
+    for header in (*report.columns, *forecast.variables, *forecast.outputs):
+        taken.setdefault(name_of(header), header)
+    return list(taken.values())[len(_OWN) + 1 :]
+
+
+def columns(batch: batches.Batch, outcome: str) -> list[str]:
+    return [*_OWN, *_field_columns(batch), *(["Error"] if outcome == "failed" else [])]
+
+
+def page(db: Connection, batch: batches.Batch, outcome: str, after: int) -> tuple[Page, int | None]:
+    report, forecast = unpack_report(batch.report)
+    run, names = runs.get(db, batch.run_id), list(map(name_of, _field_columns(batch)))
+    some = list(itertools.islice(helpers.of_batch(db, batch.id, _STATES[outcome], after), 500))
+    rows = []
+    for helper in some:
+        number = batches.batch_and_number(helper.id)[1]
+        name, owner, variables = (
+            unpack(helper.details) if helper.details else (f"{batch.workflow} row {number}", run.owner, [])
+        )
+        # A row that failed its check has only its cells.
+        fields: dict[str, Value] = dict(
+            zip(map(name_of, report.columns), map(as_text, unpack(helper.cells)[0]), strict=True)
+        )
+        fields |= zip(report.names, unpack(helper.fields), strict=True) if helper.fields else ()
+        fields |= zip(forecast.variables, variables, strict=False)
+        fields |= unpack(helper.outputs) if helper.outputs else {}
+        started = datetime.fromtimestamp(int(helper.started), UTC) if helper.started else None
+        own = [helper_code(run.code, helper.id), name, started, owner]
+        rows.append((number, [*own, *map(fields.get, names), *([helper.error] if outcome == "failed" else [])]))
+    return rows, some[-1].id if some else None

@@ -1,0 +1,168 @@
+"""The process that owns a home: what all runs share, and one task for each top-level run that is at work."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+import structlog
+
+from engine.connections import Connections
+from engine.connections.gate import Gate
+from engine.errors import Refused, RowcallError
+from engine.files import FileStore
+from engine.library import Library, Runnable
+from engine.packing import pack
+from engine.people import Directory
+from engine.request import RunRequest
+from engine.runs import steering
+from engine.runs.embedded import Outcome
+from engine.runs.interpreter import Scope
+from engine.runs.live import LiveRun
+from engine.runs.rest import Rest
+from engine.runs.signals import Halted, Parked
+from engine.runs.top_level import entrance_of
+from engine.runs.turns import Turns
+from engine.settings import Settings
+from engine.workflow.needs import needs_of
+from storage import journal, runs
+from storage.database import Database
+
+log = structlog.get_logger()
+
+
+class Runtime:
+    def __init__(
+        self, settings: Settings, db: Database, files: FileStore, directory: Directory | None, is_serving: bool
+    ) -> None:
+        self.settings = settings
+        self.db = db
+        self.files = files
+        self.directory = directory
+        self.is_serving = is_serving
+        self.library = Library(settings, db)
+        self.connections = Connections(settings)
+        self.turns = Turns()
+        self.dozing: set[Rest] = set()
+        self.live: dict[int, Supervisor] = {}
+        self.listeners: list[Callable[[int], None]] = []
+        self.is_stopping = False
+        self._gates: dict[tuple[str | None, str], Gate] = {}
+
+    def gate(self, connection: str | None, kind: str) -> Gate:
+        key = connection, "" if connection else kind
+        if key not in self._gates:
+            limits = self.settings.connections.get(connection or "")
+            self._gates[key] = Gate(limits.concurrency, limits.rate) if limits else Gate()
+        return self._gates[key]
+
+    def changed(self, run_id: int) -> None:
+        for listener in self.listeners:
+            listener(run_id)
+
+    def attend(self, run_id: int) -> None:
+        """Makes the process do whatever the run's stored state now says, after the writes queued so far."""
+        if supervisor := self.live.get(run_id):
+            supervisor.interrupt()
+        elif not self.is_stopping:
+            self.live[run_id] = Supervisor(self, run_id)
+
+    async def stop(self) -> None:
+        """Steps in flight finish. The runs stay as they are stored, for the next process to go on with."""
+        self.is_stopping = True
+        for supervisor in self.live.values():
+            supervisor.interrupt()
+        if self.live:
+            await asyncio.wait([supervisor.task for supervisor in self.live.values()])
+
+
+class Supervisor:
+    """Runs one top-level run for as long as its stored state asks for that."""
+
+    def __init__(self, runtime: Runtime, run_id: int) -> None:
+        self._runtime = runtime
+        self._id = run_id
+        self.run: LiveRun | None = None
+        self.was_reopened = False
+        """Rows were reopened since the run last read its batches, so what it concludes is out of date."""
+        self._stirred = asyncio.Event()
+        self._interrupted = False
+        self.task = asyncio.create_task(self._supervise())
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        if self.run:
+            self.run.halt()
+
+    def stir(self) -> None:
+        self._stirred.set()
+
+    async def _supervise(self) -> None:
+        runtime, db = self._runtime, self._runtime.db
+        try:
+            while not runtime.is_stopping:
+                self._interrupted = self.was_reopened = False
+                record = await db.write(runs.get, self._id)
+                if self._interrupted:
+                    continue
+                if record.state == "cancelling":
+                    await db.write(steering.finish, self._id, "cancelled", None, None)
+                elif record.state == "running":
+                    await self._attempt(record)
+                else:
+                    return
+                runtime.changed(self._id)
+        finally:
+            del runtime.live[self._id]
+            runtime.changed(self._id)
+
+    async def _attempt(self, record: runs.Run) -> None:
+        self.run = live = LiveRun(self._runtime, record)
+        self._stirred.clear()
+        live.resting.add(self)
+        try:
+            if record.start_at and record.start_at > time.time():
+                raise Parked(record.start_at)
+            await self._execute(live)
+        except Halted:
+            pass
+        except Parked as parked:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(parked.until - time.time(), 3600)):
+                    await self._stirred.wait()
+        except Exception as error:
+            # Neither is the rows' fault, so none of them fails.
+            if not isinstance(error, RowcallError):
+                log.error("a run broke", run=record.code, exc_info=error)
+                error = RowcallError(f"Rowcall broke with {type(error).__name__}; the log has the details")
+            live.pause(str(error))
+        finally:
+            self.run = None
+
+    async def _execute(self, live: LiveRun) -> None:
+        runtime, record = self._runtime, live.record
+        program = await live.program(record.workflow)
+        callees = await live.closure(program)
+        runnable = Runnable(program, callees, needs_of(program, callees, runtime.settings.variables))
+        _require_connections(runnable, runtime.settings)
+        entrance = entrance_of(RunRequest.unpack(record.request), runnable, runtime.settings)
+        past = await runtime.db.read(journal.of_run, record.id)
+        host = live.host_type(live, record.id, past, max(record.started or 0, record.start_at or 0), live.facts)
+        outcome: Outcome = await host.execute(Scope(host, entrance, entrance.enter(run=host.facts())))
+        if self.was_reopened:
+            return
+        host.journal.mark_for_retry([*outcome.retry_keys, ":deadline"])
+        state = "succeeded" if outcome.state == "skipped" else outcome.state  # a dry run that could see no further
+        outputs = None if outcome.outputs is None else pack(outcome.outputs)
+        await runtime.db.write(steering.finish, record.id, state, outcome.error, outputs)
+        log.info("run ended", run=record.code, workflow=record.workflow)
+
+
+def _require_connections(runnable: Runnable, settings: Settings) -> None:
+    """The settings may have changed since the run began."""
+    for member in (member for program in runnable.programs() for member in program.family()):
+        for _, step in member.steps:
+            if (name := getattr(step.body, "connection", None)) and (problem := settings.connection_problem(name)):
+                raise Refused(problem)

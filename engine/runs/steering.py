@@ -1,0 +1,107 @@
+"""What starting, ending, retrying and settling do to stored runs. Each function is one transaction."""
+
+from engine.errors import Refused
+from engine.runs.performing import INTERRUPTED
+from storage import batches, helpers, journal, memory, runs, turns
+from storage.database import Connection
+from storage.states import ENDED_RUNS, OPEN_ROWS
+
+CANCELLED = "cancelled before it finished"
+_AS_SAID = {
+    "draft": "has not started",
+    "running": "is running",
+    "paused": "is paused",
+    "cancelling": "is being cancelled",
+    "discarded": "was discarded",
+    "cancelled": "was cancelled",
+}
+
+
+def move(
+    db: Connection, run_id: int, state: str, only_from: tuple[str, ...], verb: str, reason: str | None = None
+) -> None:
+    if not runs.move(db, run_id, state, reason, only_from=only_from):
+        run = runs.get(db, run_id)
+        raise Refused(f"Run {run.code} {_AS_SAID.get(run.state, 'has ended')}, so there is nothing to {verb}.")
+
+
+def finish(db: Connection, run_id: int, state: str, error: str | None, outputs: bytes | None) -> None:
+    """No row stays open in a run that has ended."""
+    for batch in batches.with_rows_in(db, run_id, OPEN_ROWS):
+        helpers.close_open_rows(db, batch.id, CANCELLED, INTERRUPTED)
+    if state == "cancelled" and journal.in_doubt(db, run_id):
+        state, error = "unknown", INTERRUPTED
+    elif state == "succeeded" and runs.get(db, run_id).file_name is not None:
+        tally = batches.own_tally(db, run_id)
+        state = next((wrong for wrong in ("failed", "unknown", "cancelled") if getattr(tally, wrong)), state)
+    runs.move(db, run_id, state, error)
+    runs.set_outputs(db, run_id, outputs)
+    runs.set_allowance(db, run_id, None)
+    turns.give_back_all(db, run_id)
+
+
+def retry(db: Connection, run_id: int, *, unknown_too: bool) -> None:
+    """Reopens failed and cancelled rows at any depth, and the run's own steps if they are what stopped it."""
+    run = runs.get(db, run_id)
+    if run.state not in (*ENDED_RUNS, "running", "paused"):
+        raise Refused(f"Run {run.code} {_AS_SAID[run.state]}, so there is nothing to retry.")
+    reopened = _settle(db, run, None, done=False) if unknown_too else 0
+    # Outermost first, so that a failed row is reopened before the rows of its own batches wake it.
+    for batch in batches.with_rows_in(db, run_id, ("failed", "cancelled")):
+        if _can_go_on(db, batch) and (count := helpers.reopen(db, batch.id)):
+            reopened += count
+            helpers.wake(db, batch.parent_id)
+    if not reopened and not (run.state in ("failed", "cancelled") and run.file_name is None):
+        raise Refused(f"Run {run.code} has nothing to retry.{_why_not(db, run)}")
+    _reopen(db, run)
+
+
+def settle(db: Connection, run_id: int, rows: list[int] | None, *, done: bool) -> int:
+    """`rows` are helper ids; None is the run itself and all of its rows. Returns how many were in doubt."""
+    run = runs.get(db, run_id)
+    if run.state == "cancelling" or not (settled := _settle(db, run, rows, done=done)):
+        raise Refused(f"Run {run.code} has no {'such unknown row' if rows else 'unknown row or step'} to settle.")
+    _reopen(db, run)
+    return settled
+
+
+def _settle(db: Connection, run: runs.Run, rows: list[int] | None, *, done: bool) -> int:
+    settled = 0
+    if rows is None and run.state == "unknown" and journal.in_doubt(db, run.id):
+        journal.settle(db, run.id, done=done)
+        settled += 1
+    for batch in batches.with_rows_in(db, run.id, ("unknown",)):
+        in_doubt = helpers.in_doubt(db, batch.id) if batch.step_key is not None else []
+        if chosen := in_doubt if rows is None else sorted(set(in_doubt) & set(rows)):
+            for helper_id in chosen:
+                holder = helper_id if batch.dry_run else memory.holder_of(db, helper_id)
+                if (record := helpers.get(db, holder)) and record.state == "unknown":
+                    journal.settle(db, holder, done=done)
+                helpers.move(db, helper_id, "pending")
+            helpers.wake(db, batch.parent_id)
+            settled += len(chosen)
+    return settled
+
+
+def _can_go_on(db: Connection, batch: batches.Batch) -> bool:
+    """A batch runs only inside its parent, and a parent that is unknown, or that another upload has, does not run."""
+    while batch.step_key is not None and (parent := helpers.get(db, batch.parent_id)):
+        if parent.state in ("unknown", "skipped"):
+            return False
+        batch = batches.get(db, batches.batch_and_number(parent.id)[0])
+    return batch.step_key is not None
+
+
+def _reopen(db: Connection, run: runs.Run) -> None:
+    runs.set_allowance(db, run.id, None)
+    if not runs.move(db, run.id, "running"):
+        runs.touch(db, run.id)
+
+
+def _why_not(db: Connection, run: runs.Run) -> str:
+    tally = batches.own_tally(db, run.id)
+    if tally.unknown or run.state == "unknown":
+        return " What is unknown needs a person's word first: run its step again, or mark it as done."
+    if tally.bad:
+        return " Its failed rows have bad cells: correct them in the results workbook, and upload that."
+    return ""

@@ -1,0 +1,220 @@
+"""Rows as steps pass them around: files, lists and tables, read in pages and never all in memory."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.errors import BadValue, RowcallError, StepFailed, shorten
+from engine.packing import pack, unpack
+from engine.runs import data_tables, run_log
+from engine.sheets.contract import Heading, Reading, SheetFile
+from engine.sheets.isolation import isolated
+from engine.steps.kind import Page
+from engine.values import Fields, File, Table, Value, as_text
+from engine.workflow.types import Input
+from storage import batches, runs, schema, tables
+from storage.database import Connection, Reader
+
+if TYPE_CHECKING:
+    from engine.runs.live import LiveRun
+
+_MOST_CARRIED_BYTES = 64_000
+_SMALL_LIST = 500
+
+
+@dataclass
+class ListedRows:
+    headers: list[str]
+    rows: list[tuple[int, list[Value]]]
+
+    @property
+    def is_small(self) -> bool:
+        """Quicker to check here than to send to another process, and too quick to hold anything up."""
+        return len(self.rows) <= _SMALL_LIST
+
+    def __iter__(self) -> Iterator[tuple[int, list[Value]]]:
+        return iter(self.rows)
+
+
+@dataclass
+class StoredRows:
+    """For a child process, which has its own connection. Every pass sees the table as it was at the first."""
+
+    database: Path
+    table: Table
+    _db: Connection | None = None
+
+    @property
+    def headers(self) -> list[str]:
+        return self.table.columns
+
+    def __iter__(self) -> Iterator[tuple[int, list[Value]]]:
+        if self._db is None:
+            self._db = schema.connect(self.database, read_only=True)
+            self._db.execute("BEGIN")
+        cursor: int | None = 0
+        while cursor is not None:
+            page, cursor = read_page(self._db, self.table, cursor)
+            yield from page
+
+
+def run_table(batch: batches.Batch, outcome: str, count: int) -> Table:
+    return Table(run_log.columns(batch, outcome), count, id=f"runs-{batch.id}-{outcome}", changes=True)
+
+
+def read_page(db: Connection, table: Table, cursor: int) -> tuple[Page, int | None]:
+    """Some rows of a stored table, and where to go on from."""
+    assert table.id
+    kind, number, *outcome = table.id.split("-")
+    if kind == "runs":
+        return run_log.page(db, batches.get(db, int(number)), outcome[0], cursor)
+    parts = tables.parts_after(db, int(number), cursor)
+    width = len(table.columns)
+    # A named table may have gained columns since a row was added.
+    rows = [
+        (n, cells if len(cells) == width else [*cells, *[None] * width][:width])
+        for _, part in parts
+        for n, cells in unpack(part)
+    ]
+    return rows, parts[-1][0] if parts else None
+
+
+async def pages_of(table: Table, db: Reader) -> AsyncIterator[Page]:
+    if table.id is None:
+        yield _numbered(table)
+        return
+    cursor: int | None = 0
+    while cursor is not None:
+        page, cursor = await db.read(read_page, table, cursor)
+        if page:
+            yield page
+
+
+def _numbered(table: Table) -> Page:
+    return list(zip(table.numbers or range(1, table.count + 1), table.rows or [], strict=True))
+
+
+async def source_of(rows: Value, live: LiveRun, workflow: str) -> SheetFile | ListedRows | StoredRows:
+    if isinstance(rows, str):
+        rows = await live.runtime.db.read(table_called, rows, live.id, workflow)
+    match rows:
+        case File():
+            return SheetFile(live.runtime.files.path(rows), rows.name)
+        case Table(id=None):
+            return ListedRows(rows.columns, _numbered(rows))
+        case Table():
+            return StoredRows(live.runtime.db.path, rows)
+        case list():
+            records = [row if isinstance(row, dict) else {"value": row} for row in rows]
+            keys = list(dict.fromkeys(key for record in records for key in record))
+            return ListedRows(
+                list(map(as_text, keys)), [(n, [r.get(key) for key in keys]) for n, r in enumerate(records, 1)]
+            )
+    raise BadValue(
+        f"'{shorten(as_text(rows))}' is not a file, a table or a list", "`rows` is not a file, a table or a list"
+    )
+
+
+def table_called(db: Connection, text: str, run_id: int, workflow: str) -> Table:
+    """Text reaches only this run's own tables, by id, and its workflow's, by name or id."""
+    if match := re.fullmatch(r"runs-(\d{1,15})-(succeeded|failed)", text):
+        if (batch := batches.find(db, int(match[1]))) and batch.run_id == run_id:
+            return run_table(batch, match[2], 0)
+    elif stored := data_tables.find(db, text, run_id, workflow):
+        return data_tables.as_table(stored)
+    fault = "is not a table of this run or this workflow"
+    raise BadValue(f"'{shorten(text)}' {fault}. Give a file, a list, or a step's table", fault)
+
+
+class RunTables:
+    """The tables of a step's `Context`."""
+
+    def __init__(self, live: LiveRun, workflow: str, writes: list[Callable[[Connection], object]]) -> None:
+        self._live = live
+        self._db = live.runtime.db
+        self._workflow = workflow
+        self._writes = writes
+
+    def pages(self, table: Table) -> AsyncIterator[Page]:
+        return pages_of(table, self._db)
+
+    async def open(
+        self,
+        rows: Value,
+        *,
+        types: Mapping[str, Input] | None = None,
+        sheet: str | None = None,
+        header_row: int | None = None,
+        locale: str | None = None,
+    ) -> Table:
+        from engine.sheets.check import typed_rows
+
+        if isinstance(rows, Table) and not rows.changes and not types:
+            return rows
+        settings = self._live.runtime.settings
+        reading = Reading(sheet, header_row, settings.encoding, locale or settings.locale)
+
+        async def here(*args: Any) -> AsyncIterator[Any]:
+            for item in typed_rows(*args):
+                yield item
+
+        try:
+            source = await source_of(rows, self._live, self._workflow)
+            args = source, reading, dict(types or {})
+            items: Any = (
+                here(*args) if isinstance(source, ListedRows) and source.is_small else isolated(typed_rows, *args)
+            )
+            async with contextlib.aclosing(items):
+                heading: Heading = await anext(items)
+                return await self.save(heading.columns, items)
+        except RowcallError as error:
+            raise StepFailed(str(error), error.cause) from None
+
+    async def save(self, columns: list[str], pages: AsyncIterable[Page]) -> Table:
+        carried: Page = []
+        size = count = 0
+        table_id = None
+        async for page in pages:
+            part, count = pack(page), count + len(page)
+            if table_id is None:
+                if (size := size + len(part)) <= _MOST_CARRIED_BYTES:
+                    carried += page
+                    continue
+                table_id = await self._db.write(tables.add, pack(columns), changes=False, run_id=self._live.id)
+                part, page = pack(carried + page), carried + page
+            await self._db.write(tables.add_part, table_id, part, len(page))
+        if table_id is not None:
+            return Table(columns, count, id=f"table-{table_id}")
+        numbers = [number for number, _ in carried]
+        in_order = numbers == list(range(1, count + 1))
+        return Table(columns, count, [list(cells) for _, cells in carried], numbers=None if in_order else numbers)
+
+    async def create(self, columns: list[str], name: str | None) -> Table:
+        return await self._db.write(data_tables.create, columns, self._live.id, self._workflow, name)
+
+    async def add(self, to: Value, row: Fields, key: list[str]) -> Table:
+        if isinstance(to, str):
+            to = await self._db.read(table_called, to, self._live.id, self._workflow)
+        if not (isinstance(to, Table) and to.changes and to.id and to.id.startswith("table-")):
+            raise StepFailed("`to` is not a table that can be added to. Make one with `table: {create: […]}`")
+        self._writes.append(data_tables.addition(to, row, key))
+        return to
+
+
+class RunFiles:
+    """The files of a step's `Context`."""
+
+    def __init__(self, live: LiveRun) -> None:
+        self._live = live
+        self.path = live.runtime.files.path
+        self.scratch = live.runtime.files.scratch
+
+    async def keep(self, path: Path, name: str) -> File:
+        file = await self._live.runtime.files.keep(path, name)
+        self._live.runtime.db.write(runs.keep_file, self._live.id, file.hash)
+        return file

@@ -1,0 +1,116 @@
+"""Turns a request into what the interpreter runs. An upload becomes a workflow whose only step is a `for-each`."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+from engine.errors import BadValue, Refused, did_you_mean
+from engine.library import Runnable
+from engine.names import field_name
+from engine.request import RunRequest
+from engine.runs.entrance import Entrance
+from engine.runs.helpers import Helpers
+from engine.settings import Settings
+from engine.steps.for_each import ForEach
+from engine.values import Fields
+from engine.workflow.model import MOST_CONCURRENCY, Step, Workflow
+from engine.workflow.needs import needs_of
+from engine.workflow.program import Program, Source
+from engine.workflow.templates import RowTemplate, Template
+
+if TYPE_CHECKING:
+    from engine.runs.interpreter import Scope
+
+UPLOAD_STEP, UPLOAD_KEY = "rows", "0"
+
+
+class _UploadedRows(ForEach):
+    """A `for-each` whose fields came from the card or the command line, and not from YAML."""
+
+    helpers: Any
+
+    async def plan(self, scope: Scope, key: str) -> Helpers:
+        helpers: Helpers = dataclasses.replace(self.helpers, deadline=scope.deadline)
+        return helpers
+
+
+def entrance_of(request: RunRequest, runnable: Runnable, settings: Settings) -> Entrance:
+    """Raises Refused."""
+    if request.file:
+        body = _UploadedRows.model_construct(rows=None, helpers=upload_helpers(request, runnable, settings))
+        steps = [Step.model_construct(id=UPLOAD_STEP, body=body)]
+        upload = Program(Source("", ""), Workflow.model_construct(steps=steps, deadline=request.deadline))
+        return Entrance(upload, {}, {}, frozenset(), {})
+    given, needs = _given(request, runnable, settings), runnable.needs
+    required = needs.implied | {name for name, declared in needs.declared.items() if declared.required}
+    if missing := sorted(required - given.keys() - settings.variables.keys()):
+        example = " ".join(f"{name}=…" for name in missing)
+        raise Refused(f"'{request.workflow}' needs {example}. Add that, or give it a sheet with such columns.")
+    try:
+        return Entrance(
+            runnable.program, settings.variables | {"columns": given}, given, frozenset(), settings.variables
+        )
+    except BadValue as error:
+        raise Refused(f"{error}.") from None
+
+
+def upload_helpers(request: RunRequest, runnable: Runnable, settings: Settings) -> Helpers:
+    if request.concurrency is not None and not 1 <= request.concurrency <= MOST_CONCURRENCY:
+        raise Refused(f"The concurrency must be from 1 to {MOST_CONCURRENCY:,}.")
+    overrides = {
+        "concurrency": request.concurrency,
+        "run_name": request.run_name and _compiled("the run name", RowTemplate, request.run_name),
+        "owner": request.owner and _compiled("the owner", RowTemplate, request.owner),
+    }
+    options = runnable.program.workflow.batch.model_copy(update={name: v for name, v in overrides.items() if v})
+    reading = request.reading
+    return Helpers(
+        program=runnable.program,
+        rows=request.file,
+        reading=dataclasses.replace(
+            reading, encoding=reading.encoding or settings.encoding, locale=reading.locale or settings.locale
+        ),
+        options=options,
+        inherited=dict(settings.variables),
+        from_columns=frozenset(),
+        given=_given(request, runnable, settings, options.run_name, options.owner),
+        constants=settings.variables,
+        deadline=None,
+        callers=(),
+        is_upload=True,
+        again=request.again,
+        afresh=request.afresh,
+    )
+
+
+def _given(request: RunRequest, runnable: Runnable, settings: Settings, *extra: Template | None) -> Fields:
+    """The starter's values, typed. A template becomes one only here, so no cell is ever rendered."""
+    given = {field_name(name): value for name, value in request.inputs.items()}
+    declared = runnable.needs.declared
+    for name, value in given.items():
+        if name in declared and declared[name].type == "template":
+            given[name] = _compiled(name, Template, str(value))
+        elif name in declared and value != "":
+            try:
+                given[name] = declared[name].convert_named(name, value)
+            except BadValue as error:
+                raise Refused(f"{error}.") from None
+    texts = [value for value in given.values() if isinstance(value, Template)]
+    known = needs_of(runnable.program, runnable.callees, settings.variables, [*extra, *texts])
+    for name in given.keys() - known.names:
+        if name in runnable.program.variables or name in settings.variables:
+            raise Refused(
+                f"'{name}' is a variable, which only the workflow sets. To give it a value, make it an input."
+            )
+        if not known.every_column:
+            listing = f" Its inputs are: {', '.join(sorted(known.names))}." if known.names else " It takes none."
+            raise Refused(f"'{request.workflow}' has no input '{name}'.{did_you_mean(name, known.names) or listing}")
+    return given
+
+
+def _compiled(what: str, kind: type[Template], source: str) -> Template:
+    try:
+        return kind(source)
+    except ValueError as error:
+        raise Refused(f"In {what}: {error}") from None

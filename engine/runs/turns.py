@@ -1,0 +1,62 @@
+"""Workflows that allow one run at a time."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
+
+from engine.runs.signals import Deadline, Halted, Parked
+from storage import runs, turns
+
+if TYPE_CHECKING:
+    from engine.runs.embedded import EmbeddedHost
+
+_LOOK_AGAIN = 0.5
+
+
+class Turns:
+    """Runs in memory queue on a lock. The stored turn is for a holder that was paused or interrupted part-way."""
+
+    def __init__(self) -> None:
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @contextlib.asynccontextmanager
+    async def held(self, host: EmbeddedHost, workflow: str, key: str, deadline: Deadline | None) -> AsyncIterator[None]:
+        db, rest = host.live.runtime.db, host.resting()
+        await self._take(host, workflow, key, deadline)
+        rest.pinned += 1
+        is_over = True
+        try:
+            yield
+        except (Halted, Parked, asyncio.CancelledError):
+            is_over = False
+            raise
+        finally:
+            if is_over:
+                db.write(turns.give_back, workflow)
+            rest.pinned -= 1
+            self._locks[workflow].release()
+
+    async def _take(self, host: EmbeddedHost, workflow: str, key: str, deadline: Deadline | None) -> None:
+        live, lock = host.live, self._locks[workflow]
+        runtime = live.runtime
+        while True:
+            await live.unless_halted(lock.acquire(), deadline)
+            held_by = await runtime.db.write(turns.take, workflow, live.id, host.run_id, key)
+            if held_by is None:
+                return
+            lock.release()
+            if held_by == live.id:
+                # One of this run's own rows, which may need this worker in order to go on.
+                await host.wait_until(time.time() + _LOOK_AGAIN, deadline)
+            elif held_by in runtime.live or runtime.is_serving:
+                await live.unless_halted(asyncio.sleep(_LOOK_AGAIN), deadline)
+            else:
+                code = (await runtime.db.read(runs.get, held_by)).code
+                live.pause(
+                    f"'{workflow}' runs one at a time, and run {code} is part-way. Resume or cancel that run first"
+                )

@@ -1,0 +1,228 @@
+"""Runs as people see them. A view is a pure function of stored state, and both front ends draw the same one."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+
+from engine.codes import helper_code
+from engine.packing import unpack
+from engine.request import RunRequest
+from engine.runs.forecast import Forecast, unpack_report
+from engine.runs.journal import Entry
+from engine.sheets.contract import Report
+from engine.values import Fields, as_json
+from engine.workflow.addresses import address_of, in_order
+from storage import batches, helpers, journal, runs
+from storage.batches import Cause, Tally
+from storage.database import Connection
+from storage.states import ENDED_RUNS
+
+MOST_BATCHES = 50
+MOST_CAUSES = 20
+MOST_VISITS = 1000
+MOST_UNKNOWN_ROWS = 20
+_STEP_STATES = {"sending": "running", "retrying": "running", "performed": "running", "rehearsed": "succeeded"}
+
+
+@dataclass
+class StepView:
+    id: str
+    kind: str
+    state: str  # pending, running, succeeded, failed, unknown, skipped or cancelled
+    depth: int = 0
+    turn: str = ""  # which loop turn, visit or sub-workflow, as its journal key says
+    started: float | None = None
+    seconds: float | None = None
+    tries: int = 0
+    inputs: Fields | None = None
+    outputs: Fields | None = None
+    error: str | None = None
+    performed: bool = True  # False for what a dry run only rendered
+    until: float | None = None  # what it is waiting for
+
+
+@dataclass
+class BatchView:
+    id: int
+    label: str  # of the step that started it
+    workflow: str
+    tally: Tally
+    causes: list[Cause]  # commonest first, of failed, unknown, skipped and cancelled rows alike
+    unknown_rows: list[tuple[int, str]]  # the first few numbers, each with its error
+    report: Report
+    forecast: Forecast
+    speed: float | None  # rows a second since it last began to run
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return self.tally.counts()
+
+    @property
+    def errors(self) -> list[Cause]:
+        return [cause for cause in self.causes if cause.state in ("failed", "unknown")]
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.tally.open / self.speed if self.speed else None
+
+
+@dataclass
+class RunView:
+    record: runs.Run
+    request: RunRequest
+    tally: Tally  # of the batches that it started itself
+    nested: Tally  # of those that its helpers started
+    batches: list[BatchView] = field(default_factory=list)
+    steps: list[StepView] = field(default_factory=list)  # each step once, by its latest state
+
+    @property
+    def id(self) -> str:
+        return self.record.code
+
+    @property
+    def workflow(self) -> str:
+        return self.record.workflow
+
+    @property
+    def state(self) -> str:
+        """As storage.states has them."""
+        return self.record.state
+
+    @property
+    def is_upload(self) -> bool:
+        return self.record.file_name is not None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ENDED_RUNS
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return self.tally.counts()
+
+    @property
+    def outputs(self) -> Fields:
+        return unpack(self.record.outputs) if self.record.outputs else {}
+
+    @property
+    def can_retry(self) -> bool:
+        rows = sum(tally.failed - tally.bad + tally.cancelled for tally in (self.tally, self.nested))
+        return bool(rows) or (not self.is_upload and self.state in ("failed", "cancelled"))
+
+    @property
+    def can_settle(self) -> bool:
+        return bool(self.tally.unknown or self.nested.unknown) or (not self.is_upload and self.state == "unknown")
+
+    @property
+    def went_well(self) -> bool:
+        wrong = sum(tally.failed + tally.unknown + tally.cancelled for tally in (self.tally, self.nested))
+        return self.state == "succeeded" and not wrong
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "id": self.id,
+            "workflow": self.workflow,
+            "state": self.state,
+            "error": self.record.reason,
+            "outputs": as_json(self.outputs),
+            "counts": self.counts,
+            "steps": [{"id": step.id, "state": step.state} for step in self.steps],
+        }
+
+
+@dataclass
+class RowView:
+    """One helper run."""
+
+    id: str
+    number: int
+    state: str
+    error: str | None
+    name: str | None
+    owner: str | None
+    cells: Fields
+    outputs: Fields
+    steps: list[StepView]  # every visit, in order
+    batches: list[BatchView]
+
+
+def run_view(db: Connection, run: runs.Run, *, brief: bool = False) -> RunView:
+    """`brief` leaves out batches and steps, for lists."""
+    nested = Tally(*[0] * len(Tally._fields)) if brief else batches.nested_tally(db, run.id)
+    view = RunView(run, RunRequest.unpack(run.request), batches.own_tally(db, run.id), nested)
+    if not brief:
+        view.batches = _batch_views(db, run.id, run)
+        latest = {address_of(step.turn): step for step in journal_views(db, run.id, run.state, latest_only=True)}
+        unreached = "skipped" if view.has_ended else "pending"
+        for address, label, kind in unpack(run.outline):
+            step = latest.get(address) or StepView(label, kind, unreached, address.count("/"))
+            view.steps.append(step)
+    return view
+
+
+def row_view(db: Connection, run: runs.Run, helper: helpers.Helper) -> RowView:
+    batch_id, number = batches.batch_and_number(helper.id)
+    report, _ = unpack_report(batches.get(db, batch_id).report)
+    name, owner, _ = unpack(helper.details) if helper.details else (None, None, None)
+    return RowView(
+        id=helper_code(run.code, helper.id),
+        number=number,
+        state="pending" if helper.state in ("running", "waiting") else helper.state,
+        error=helper.error,
+        name=name,
+        owner=owner,
+        cells=dict(zip(_distinct(report.columns), unpack(helper.cells)[0], strict=True)),
+        outputs=unpack(helper.outputs) if helper.outputs else {},
+        steps=journal_views(db, helper.id, helper.state),
+        batches=_batch_views(db, helper.id, run),
+    )
+
+
+def journal_views(db: Connection, run_id: int, run_state: str, *, latest_only: bool = False) -> list[StepView]:
+    """The visits to steps in the order that they began; of a very long run, the last ones."""
+    views = []
+    # A key with a colon is a deadline or a snapshot of rows, and no step of the author's.
+    keys = sorted((key for key in journal.keys_of(db, run_id) if ":" not in key), key=in_order)
+    keys = list({address_of(key): key for key in keys}.values()) if latest_only else keys[-MOST_VISITS:]
+    for stored in journal.at_keys(db, run_id, keys):
+        entry = Entry.of(stored)
+        state = _STEP_STATES.get(entry.state, entry.state)
+        if state == "running" and run_state in ENDED_RUNS:
+            state = "unknown" if entry.state == "sending" else run_state
+        seconds = entry.ended - entry.started if entry.ended and state != "running" else None
+        depth = stored.key.count("/") + stored.key.count(">")
+        until = entry.until if state == "running" else None
+        views.append(
+            StepView(
+                entry.label, entry.kind, state, depth, stored.key, entry.started, seconds, entry.tries,
+                entry.request, entry.outputs, entry.error, entry.state != "rehearsed", until,
+            )
+        )  # fmt: skip
+    return sorted(views, key=lambda view: view.started or 0)
+
+
+def _batch_views(db: Connection, parent_id: int, run: runs.Run) -> list[BatchView]:
+    views = []
+    for batch in batches.started_by(db, parent_id, MOST_BATCHES):
+        tally = batches.tally(db, batch.id)
+        elapsed = (run.ended or time.time()) - (batch.since or 0)
+        is_clocked = batch.since and elapsed > 0 and run.state != "paused" and tally.ended > batch.ended_before
+        in_doubt = [helpers.get(db, helper_id) for helper_id in helpers.in_doubt(db, batch.id, MOST_UNKNOWN_ROWS)]
+        views.append(
+            BatchView(
+                batch.id,
+                batch.label,
+                batch.workflow.partition("/")[0],
+                tally,
+                batches.commonest_causes(db, batch.id, MOST_CAUSES),
+                [(batches.batch_and_number(helper.id)[1], helper.error or "") for helper in in_doubt if helper],
+                *unpack_report(batch.report),
+                (tally.ended - batch.ended_before) / elapsed if is_clocked else None,
+            )
+        )
+    return views
+
+
+def _distinct(headers: list[str]) -> list[str]:
+    return [f"{header} (column-{n})" if headers.count(header) > 1 else header for n, header in enumerate(headers, 1)]

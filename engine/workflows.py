@@ -1,0 +1,118 @@
+"""A home's workflows as one person may see them, and what they would make of a file. Nothing here runs or writes."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.access import Access
+from engine.errors import Refused
+from engine.library import Catalogue, Library, NoSuchWorkflow, Runnable
+from engine.people import TERMINAL, Person
+from engine.records import database_path, storage_errors_refused
+from engine.request import RunRequest
+from engine.runs.top_level import upload_helpers
+from engine.settings import Settings, load_settings
+from engine.sheets.contract import Heading, Reading, Report, SheetFile, ShownRow, Survey, Wants
+from engine.sheets.isolation import isolated, isolated_call
+from engine.values import Fields, File
+from engine.workflow.needs import Needs
+from engine.workflow.problems import Problem
+from storage.database import Reader
+
+
+@dataclass
+class Checked:
+    name: str
+    file: str
+    description: str
+    problems: list[Problem]
+    needs: Needs | None  # None while it cannot run
+
+
+class Workflows:
+    def __init__(self, settings: Settings, library: Library, access: Access) -> None:
+        self._settings = settings
+        self._library = library
+        self._access = access
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, home: Path) -> AsyncIterator[Workflows]:
+        """Works beside the process that owns the home."""
+        settings = load_settings(home)
+        with storage_errors_refused():
+            db = await Reader.open(database_path(home))
+        try:
+            library = Library(settings, db)
+            yield cls(settings, library, Access(settings, library, None))
+        finally:
+            await db.close()
+
+    async def name_for(self, person: Person, typed: str) -> str:
+        """The workflow that someone means, if they may run it. A suggestion names only what they may run."""
+        try:
+            name = await self._library.ask(lambda catalogue: catalogue.find(typed).name)
+        except NoSuchWorkflow:
+            if person is TERMINAL:
+                raise
+            raise NoSuchWorkflow(typed, await self._access.runnable_by(person)) from None
+        await self._access.require_run(person, name)
+        return name
+
+    async def runnable(self, person: Person, typed: str) -> Runnable:
+        """Raises Refused, with its errors if it has any."""
+        return await self._library.runnable(await self.name_for(person, typed))
+
+    async def checked(self, person: Person, typed: str | None = None) -> list[Checked]:
+        """The one named, or all that the person may run."""
+        names = [await self.name_for(person, typed)] if typed else await self._access.runnable_by(person)
+        return await self._library.ask(
+            lambda catalogue: [_checked(catalogue, n) for n in names if n in catalogue.listed]
+        )
+
+    async def survey(self, person: Person, file: SheetFile, reading: Reading, inputs: Fields | None = None) -> Survey:
+        """What is in the file, and which of the workflows that the person may run fit it."""
+        from engine.sheets.survey import survey
+
+        names = await self._access.runnable_by(person)
+        candidates = await self._library.ask(lambda catalogue: self._candidates(catalogue, names, file, inputs or {}))
+        reading = dataclasses.replace(reading, encoding=reading.encoding or self._settings.encoding)
+        return await isolated_call(survey, file, reading, candidates)
+
+    def _candidates(self, catalogue: Catalogue, names: list[str], file: SheetFile, inputs: Fields) -> dict[str, Wants]:
+        candidates = {}
+        for name in names:
+            with contextlib.suppress(Refused):
+                runnable = catalogue.runnable(name)
+                request = RunRequest(name, inputs, File(file.name, "", 0))
+                candidates[name] = upload_helpers(request, runnable, self._settings).wants(runnable.callees)
+        return candidates
+
+    async def preview(
+        self, request: RunRequest, file: SheetFile, *, with_rows: bool
+    ) -> AsyncIterator[Heading | list[ShownRow] | Report]:
+        """Last comes the report, whose `findings` is a Forecast. `with_rows` puts the rows as text before it."""
+        from engine.runs.examination import Examination
+
+        runnable = await self.runnable(TERMINAL, request.workflow)
+        helpers = upload_helpers(request, runnable, self._settings)
+        examination = Examination(
+            file, helpers, runnable.callees, database_path(self._settings.home), self._settings.timezone
+        )
+        if with_rows:
+            async for item in isolated(Examination.shown, examination):
+                yield item
+        else:
+            yield await isolated_call(Examination.report, examination)
+
+
+def _checked(catalogue: Catalogue, name: str) -> Checked:
+    listed, needs = catalogue.listed[name], None
+    with contextlib.suppress(Refused):
+        needs = catalogue.runnable(name).needs
+    description = listed.loaded.draft.workflow.description if listed.loaded.draft else ""
+    return Checked(name, listed.file, description, catalogue.problems(name), needs)
