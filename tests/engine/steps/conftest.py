@@ -10,7 +10,6 @@ from engine.connections import Connections
 from engine.packing import pack, unpack
 from engine.settings import load_settings
 from engine.values import File, Table
-from tests.servers.api import Api
 
 
 class TablesInMemory:
@@ -74,9 +73,3 @@ class Bench:
 async def bench(tmp_path):
     yield (bench := Bench(tmp_path))
     await bench.close()
-
-
-@pytest.fixture
-def api():
-    with Api() as api:
-        yield api

@@ -1,0 +1,17 @@
+import pytest
+
+from tests.engine.desk import Desk
+from tests.servers.api import Api
+
+
+@pytest.fixture
+def api():
+    with Api() as api:
+        yield api
+
+
+@pytest.fixture
+async def desk(tmp_path, api):
+    yield (desk := Desk(tmp_path, api))
+    api.release()
+    await desk.close()
