@@ -87,7 +87,12 @@ def holders(db: Connection, asking: Sequence[Asker]) -> list[Holder]:
                 ON m.digest = a.digest AND m.nth = a.nth AND m.helper_id >> 32 != a.id >> 32
                 UNION
                 SELECT asker_id, named, o.same_as FROM link JOIN helpers o ON o.id = other_id
-                WHERE o.same_as IS NOT NULL)
+                WHERE o.same_as IS NOT NULL
+                UNION
+                -- The row that it was corrected from never ran, but another upload of that row may have.
+                SELECT asker_id, 0, m.helper_id FROM link CROSS JOIN helpers o ON o.id = other_id
+                CROSS JOIN sheet_rows s ON s.id = o.id CROSS JOIN memory m ON m.digest = s.digest AND m.nth = s.nth
+                WHERE named AND NOT o.claimed AND o.same_as IS NULL)
             SELECT asker_id, max(named), o.id, o.state, o.claimed, o.ended, s.digest, b.shape, b.run_id, r.code
             FROM link CROSS JOIN helpers o ON o.id = other_id CROSS JOIN sheet_rows s ON s.id = o.id
             CROSS JOIN batches b ON b.id = o.batch_id CROSS JOIN runs r ON r.id = b.run_id

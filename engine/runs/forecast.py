@@ -49,6 +49,7 @@ def unpack_report(packed: bytes) -> tuple[Report, Forecast]:
     forecast = Forecast(**stored["findings"])
     forecast.calls = [Call(**call) for call in stored["findings"]["calls"]]
     forecast.past = [Past(**past) for past in stored["findings"]["past"]]
+    forecast.first_steps = [(label, text) for label, text in forecast.first_steps]
     report = Report(**stored)
     report.findings = forecast
     report.faults = [Fault(**fault) for fault in stored["faults"]]
