@@ -54,6 +54,11 @@ class Records:
     async def latest(self, count: int = 20) -> list[RunView]:
         return await self._db.read(lambda db: [views.run_view(db, run, brief=True) for run in runs.latest(db, count)])
 
+    async def paused(self) -> list[RunView]:
+        return await self._db.read(
+            lambda db: [views.run_view(db, run, brief=True) for run in runs.in_states(db, ("paused",))]
+        )
+
     async def steps(self, run: str | int) -> list[StepView]:
         """Every visit to a step, sub-workflows' too, with its inputs and result."""
 
@@ -63,7 +68,7 @@ class Records:
 
         return await self._db.read(visits)
 
-    async def row(self, run: str | int, row: int | None = None) -> RowView:
+    async def row(self, run: str | int, row: int | str | None = None) -> RowView:
         """By its number in the sheet; or without one, by the id in its `Rowcall Run` cell."""
 
         def view(db: Connection) -> RowView:

@@ -1,0 +1,69 @@
+"""From what was typed to what the engine is asked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bot.cli.options import SheetOptions
+from engine.errors import Refused, shorten
+from engine.names import field_name
+from engine.request import RunRequest
+from engine.sheets.contract import Reading
+from engine.values import Fields, File
+
+if TYPE_CHECKING:
+    from engine.library import Runnable
+
+
+def file_and_inputs(words: Iterable[str]) -> tuple[Path | None, dict[str, str]]:
+    """A word with `=` is an input, unless a file has that very name."""
+    files, pairs = [], []
+    for word in words:
+        is_input = "=" in word and "/" not in word.partition("=")[0] and not os.access(word, os.F_OK)
+        (pairs if is_input else files).append(word)
+    if len(files) > 1:
+        raise Refused(
+            f"Give one file at most, not both '{shorten(files[0])}' and '{shorten(files[1])}'. "
+            'An input is name=value, with quotes around any spaces: name="Ana María".'
+        )
+    return Path(files[0]) if files else None, named_values(pairs, "name=value")
+
+
+def named_values(pairs: Iterable[str], form: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for pair in pairs:
+        typed, equals, value = pair.partition("=")
+        if not equals or not (name := field_name(typed)):
+            raise Refused(f"Write '{shorten(pair)}' as {form}.")
+        if name in values:
+            raise Refused(f"'{name}' is given twice. Give it once.")
+        if any("\ud800" <= character <= "\udfff" for character in value):
+            raise Refused(f"The value of '{name}' is not valid text. Check your terminal's encoding.")
+        values[name] = value
+    return values
+
+
+def reading_of(options: SheetOptions) -> Reading:
+    mapping = named_values(options.map, "--map input=Header")
+    return Reading(options.sheet, options.header_row, options.encoding, options.locale, options.include_hidden, mapping)
+
+
+async def request_of(
+    runnable: Runnable,
+    file: Path | None,
+    typed: dict[str, str],
+    options: SheetOptions,
+    take: Callable[[Path], Awaitable[File]],
+) -> RunRequest:
+    """A value is a path only where the workflow declares a file. `take` turns a path into one."""
+    paths = {name for name, declared in runnable.needs.declared.items() if declared.type == "file"}
+    inputs: Fields = {
+        name: await take(Path(value)) if value and name in paths else value for name, value in typed.items()
+    }
+    sheet = await take(file) if file else None
+    return RunRequest(
+        runnable.program.name, inputs, sheet, reading_of(options), again=options.again, afresh=options.afresh
+    )

@@ -1,0 +1,1 @@
+"""One command to a file. bot/cli/app.py lists them."""

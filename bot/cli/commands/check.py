@@ -1,0 +1,45 @@
+from typing import TYPE_CHECKING
+
+from bot.cli import exit_status
+from bot.cli.homes import workflows_of
+from bot.cli.options import HERE, Home, Json, WorkflowName
+from bot.cli.screen import answers, data, mark_of, messages
+from bot.wording import count_of
+from engine.people import TERMINAL
+
+if TYPE_CHECKING:
+    from engine.workflows import Checked
+
+
+async def check(workflow: WorkflowName = "", /, *, json: Json = False, home: Home = HERE) -> int:
+    async with workflows_of(home) as workflows:
+        checked = await workflows.checked(TERMINAL, workflow or None)
+    if json:
+        data.write_object({"workflows": [_as_json(one) for one in checked]})
+    elif not checked:
+        messages.line(f"There are no workflows in {home.resolve() / 'workflows'} yet. `rowcall init` adds examples.")
+    else:
+        for one in checked:
+            _show(one)
+    return exit_status.REFUSED if any(map(_errors, checked)) else exit_status.WENT_WELL
+
+
+def _errors(checked: "Checked") -> int:
+    return sum(not problem.warning for problem in checked.problems)
+
+
+def _implied(checked: "Checked") -> list[str]:
+    return sorted(checked.needs.implied) if checked.needs else []
+
+
+def _show(checked: "Checked") -> None:
+    errors, implied = _errors(checked), ", ".join(_implied(checked))
+    remark = count_of(errors, "error") if errors else implied and f"implied inputs: {implied}"
+    answers.line((checked.name, "bold"), (f"  {remark}", "dim"), lead=[mark_of("failed" if errors else "succeeded")])
+    for problem in checked.problems:
+        answers.line(problem.in_file(checked.file))
+
+
+def _as_json(checked: "Checked") -> dict[str, object]:
+    problems = [{"line": one.line, "message": one.message, "warning": one.warning} for one in checked.problems]
+    return {"name": checked.name, "file": checked.file, "implied-inputs": _implied(checked), "problems": problems}

@@ -1,0 +1,119 @@
+from __future__ import annotations
+
+import dataclasses
+import json as json_text
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from bot.cli import exit_status
+from bot.cli.homes import settings_of, workflows_of
+from bot.cli.options import AS_DETECTED, HERE, Home, Json, SheetOptions
+from bot.cli.screen import Part, answers, data
+from engine.errors import Refused, shorten
+from engine.files import require_readable
+from engine.people import TERMINAL
+from engine.sheets.contract import Heading, Report, SheetFile, ShownRow, Wants
+from engine.sheets.isolation import isolated, warm
+from engine.values import File
+
+Shown = AsyncIterator[Heading | list[ShownRow] | Report]
+_SAMPLE_ROWS = 5
+
+
+async def preview(
+    file: Annotated[Path, Parameter(help="A workbook or CSV.")],
+    /,
+    *inputs: Annotated[str, Parameter(name="[NAME=VALUE…]", help="Inputs that all rows share.")],
+    workflow: Annotated[str, Parameter(help="Check the rows against this workflow.")] = "",
+    json: Json = False,
+    home: Home = HERE,
+    options: SheetOptions = AS_DETECTED,
+) -> int:
+    require_readable(file)
+    warm()
+    from bot.cli.arguments import named_values, request_of
+    from bot.cli.views.card import show_card
+
+    sheet, typed = SheetFile(file, file.name), named_values(inputs, "name=value")
+    if not workflow:
+        if typed or options.map:
+            raise Refused("Inputs and --map belong to a workflow. Name it with --workflow.")
+        rows = _plain_rows(sheet, options, home)
+        report = await (_stream_json(rows) if json else _show_sample(file.name, rows))
+    else:
+        async with workflows_of(home) as workflows:
+            runnable = await workflows.runnable(TERMINAL, workflow)
+            request = await request_of(runnable, file, typed, options, _unread)
+            rows = workflows.preview(request, sheet, with_rows=json)
+            report = await _stream_json(rows) if json else [one async for one in rows if isinstance(one, Report)][0]
+        if not json:
+            show_card(answers, file.name, request.workflow, report, report.findings)
+    return exit_status.WENT_WRONG if report.bad else exit_status.WENT_WELL
+
+
+async def _unread(path: Path) -> File:
+    """A preview stores nothing, so a file is only a name and a size to it."""
+    require_readable(path)
+    return File(path.name, "", path.stat().st_size)
+
+
+def _plain_rows(sheet: SheetFile, options: SheetOptions, home: Path) -> Shown:
+    """Needs no home, but reads a sheet as the home would if there is one."""
+    from bot.cli.arguments import reading_of
+    from engine.sheets.check import shown_rows
+
+    reading = reading_of(options)
+    if (home / "rowcall.toml").exists():
+        settings = settings_of(home)
+        encoding, locale = reading.encoding or settings.encoding, reading.locale or settings.locale
+        reading = dataclasses.replace(reading, encoding=encoding, locale=locale)
+    return isolated(shown_rows, sheet, reading, Wants())
+
+
+async def _show_sample(file_name: str, items: Shown) -> Report:
+    from bot.cli.views.card import show_findings, show_source
+
+    sample: list[list[Part]] = []
+    async for item in items:
+        if isinstance(item, list):
+            rows = item[: _SAMPLE_ROWS - len(sample)]
+            sample += [[(str(row.number), "dim"), *(shorten(cell, 24) for cell in row.cells)] for row in rows]
+        elif isinstance(item, Report):
+            report = item
+    show_source(answers, file_name, report)
+    answers.section("Columns", [", ".join(report.columns)])
+    show_findings(answers, report)
+    answers.line()
+    answers.table(["Row", *(shorten(column, 24) for column in report.columns)], sample)
+    return report
+
+
+async def _stream_json(items: Shown) -> Report:
+    """Page by page. Problems come last in the object, so they wait in a temporary file."""
+    with tempfile.SpooledTemporaryFile(1 << 20, "w+") as problems:
+        has_rows = False
+        async for item in items:
+            if isinstance(item, Report):
+                report = item
+            elif isinstance(item, Heading):
+                heading = {"sheet": item.sheet, "header-row": item.header_row, "columns": item.columns}
+                data.write(json_text.dumps(heading).removesuffix("}") + ', "rows": [')
+            elif item:
+                data.write(_members([{"row": row.number, "cells": row.cells} for row in item], has_rows))
+                has_rows = True
+                if found := [{"cell": one.cell, "message": one.message} for row in item for one in row.problems]:
+                    problems.write(_members(found, problems.tell() > 0))
+        data.write('], "problems": [')
+        problems.seek(0)
+        while chunk := problems.read(1 << 16):
+            data.write(chunk)
+    data.write(f'], "notes": {json_text.dumps(report.notes)}}}\n')
+    return report
+
+
+def _members(values: list[object], after_others: bool) -> str:
+    return ", " * after_others + json_text.dumps(values)[1:-1]

@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from bot.cli.homes import require_folder
+from bot.cli.options import HERE, Home, Json, RunId
+from bot.cli.result_files import require_writable, write_results
+from bot.cli.screen import answers, data, messages
+from engine.records import Records
+
+
+async def results(
+    run: RunId,
+    /,
+    *,
+    results: Annotated[Path | None, Parameter(help="An .xlsx or .csv file. By default, WORKFLOW-ID.xlsx.")] = None,
+    json: Json = False,
+    home: Home = HERE,
+) -> None:
+    require_folder(home)
+    async with Records.open(home) as records:
+        view = await records.run(run)
+        path = results or Path(f"{view.workflow}-{view.id}.xlsx")
+        require_writable(path)
+        paths = [str(written) for written in await write_results(records, view, path)]
+    if not view.has_ended:
+        messages.line((f"Run {view.id} has not ended, so these are its results so far.", "yellow"))
+    if json:
+        data.write_object({"id": view.id, "files": paths})
+    else:
+        answers.verbatim("\n".join(paths))

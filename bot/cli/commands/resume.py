@@ -1,0 +1,26 @@
+from bot.cli import exit_status
+from bot.cli.following import following
+from bot.cli.homes import command_in
+from bot.cli.options import HERE, Home, Json, Results, RunId
+from bot.cli.screen import messages
+from engine.people import TERMINAL
+
+
+async def resume(run: RunId = "", /, *, results: Results = None, json: Json = False, home: Home = HERE) -> int:
+    async with following(home, results, json) as follower:
+        engine = follower.engine
+        if run:
+            view = await engine.records.run(run)
+            if not view.has_ended:
+                await engine.resume(TERMINAL, view.id)
+            return await follower.follow(view.id)
+        if interrupted := await engine.recover():
+            return await follower.follow(*interrupted)
+        messages.line("No run was interrupted, so there is nothing to go on with.")
+        messages.commands(
+            [
+                (command_in(home, f"resume {view.id}"), f"{view.workflow} is paused: {view.record.reason}")
+                for view in await engine.records.paused()
+            ]
+        )
+        return exit_status.WENT_WELL

@@ -1,0 +1,73 @@
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from bot.cli.options import AS_DETECTED, HERE, Home, Json, Results, SheetOptions, WorkflowName, Yes
+from engine.errors import Refused
+from engine.people import TERMINAL
+from engine.sheets.isolation import warm
+
+if TYPE_CHECKING:
+    from engine.views import RunView
+
+
+async def run(
+    workflow: WorkflowName,
+    /,
+    *words: Annotated[str, Parameter(name="[FILE] [NAME=VALUE…]", help="A sheet, and inputs that all rows share.")],
+    yes: Yes = False,
+    dry_run: Annotated[bool, Parameter(help="Perform only reads, and record what else would be sent.")] = False,
+    limit: Annotated[int | None, Parameter(help="Run this many rows, then pause.")] = None,
+    concurrency: Annotated[int | None, Parameter(help="How many rows run at once.")] = None,
+    results: Results = None,
+    json: Json = False,
+    home: Home = HERE,
+    options: SheetOptions = AS_DETECTED,
+) -> int:
+    if results or any("=" not in word for word in words):
+        warm()  # the reading process starts up while this one imports the engine
+    from bot.cli.arguments import file_and_inputs, request_of
+    from bot.cli.following import following
+    from bot.cli.screen import messages
+
+    file, inputs = file_and_inputs(words)
+    _require_apart(file, results)
+    if not file and (options != AS_DETECTED or concurrency):
+        messages.line(("Without a FILE, --concurrency and the options for reading a sheet have no effect.", "yellow"))
+    async with following(home, results, json) as follower:
+        engine = follower.engine
+        runnable = await engine.workflows.runnable(TERMINAL, workflow)
+        request = await request_of(runnable, file, inputs, options, engine.files.copy_in)
+        draft = await engine.prepare(TERMINAL, dataclasses.replace(request, dry_run=dry_run, concurrency=concurrency))
+        try:
+            if file:
+                await _show_and_ask(draft, file, is_agreed=yes)
+            await engine.start(TERMINAL, draft.id, limit=limit)
+        except BaseException:
+            if (await engine.records.run(draft.id)).state == "draft":
+                await engine.discard(TERMINAL, draft.id)
+            raise
+        return await follower.follow(draft.id)
+
+
+def _require_apart(file: Path | None, results: Path | None) -> None:
+    if file and results and file.exists() and results.exists() and file.samefile(results):
+        raise Refused(f"--results would overwrite {file}, the sheet itself. Give the results another name.")
+
+
+async def _show_and_ask(draft: "RunView", file: Path, *, is_agreed: bool) -> None:
+    from bot.cli.interrupts import can_ask, confirmed
+    from bot.cli.screen import messages
+    from bot.cli.views.card import show_card
+
+    batch = draft.batches[0]
+    show_card(messages, file.name, draft.workflow, batch.report, batch.forecast)
+    messages.line()
+    if is_agreed or not batch.report.total:  # starting refuses a sheet with no rows, so there is nothing to ask
+        return
+    if not can_ask():
+        raise Refused("Nothing ran: there is no terminal to ask at. Add --yes to start without being asked.")
+    if not await confirmed("Start the dry run?" if draft.record.dry_run else "Start?"):
+        raise Refused("Nothing ran.")

@@ -1,0 +1,18 @@
+import asyncio
+
+from bot.cli.homes import settings_of
+from bot.cli.interrupts import winding_down
+from bot.cli.options import HERE, Home
+from engine.sheets.isolation import warm
+
+
+async def serve(*, home: Home = HERE) -> None:
+    warm()
+    from bot.slack import app
+
+    stop = asyncio.Event()
+
+    async def ask_to_stop() -> None:
+        stop.set()
+
+    await winding_down(app.serve(settings_of(home, serving=True), stop), ask_to_stop)

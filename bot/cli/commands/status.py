@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from bot.cli import exit_status
+from bot.cli.homes import require_folder
+from bot.cli.options import HERE, Home, Json, RunId
+from bot.cli.screen import answers, data, messages
+from bot.cli.views import runs as views
+from engine.codes import parse_helper_code
+from engine.records import Records
+
+
+async def status(
+    run: RunId = "",
+    row: Annotated[str, Parameter(help="A row's number, as the sheet shows it.")] = "",
+    /,
+    *,
+    json: Json = False,
+    home: Home = HERE,
+) -> int:
+    require_folder(home)
+    async with Records.open(home) as records:
+        if not run:
+            return await _latest(records, home, json)
+        if row or parse_helper_code(run):
+            return await _row(records, run, row or None, json)
+        return await _run(records, run, home, json)
+
+
+async def _latest(records: Records, home: Path, as_json: bool) -> int:
+    latest = await records.latest()
+    if as_json:
+        data.write_object({"runs": [view.as_json() for view in latest]})
+    elif latest:
+        views.show_list(answers, latest)
+    else:
+        messages.line(f"Nothing has run in {home.resolve()} yet.")
+    return exit_status.WENT_WELL
+
+
+async def _run(records: Records, run: str, home: Path, as_json: bool) -> int:
+    view = await records.run(run)
+    if as_json:
+        data.write_object(view.as_json())
+    else:
+        views.show_run(answers, view)
+        if not view.is_upload:
+            unreached = [step for step in view.steps if not step.turn]
+            views.show_steps(answers, await records.steps(run) + unreached)
+        messages.commands(views.next_commands(view, home))
+    return exit_status.WENT_WELL if view.went_well or view.state == "running" else exit_status.WENT_WRONG
+
+
+async def _row(records: Records, run: str, row: str | None, as_json: bool) -> int:
+    view = await records.row(run, row)
+    if as_json:
+        data.write_object(views.row_as_json(view))
+    else:
+        views.show_row(answers, view)
+    return exit_status.WENT_WRONG if view.state in ("failed", "unknown", "cancelled") else exit_status.WENT_WELL

@@ -1,0 +1,89 @@
+"""What every command that runs steps does once they are under way: watch, wait, and tell how it ended."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bot.cli import exit_status, homes
+from bot.cli.interrupts import winding_down
+from bot.cli.result_files import require_writable, write_results
+from bot.cli.screen import answers, data, messages
+from bot.cli.views.progress import show_progress
+from bot.cli.views.runs import next_commands, show_run
+from engine.errors import Refused
+from engine.views import RunView
+
+if TYPE_CHECKING:
+    from engine.engine import Engine
+
+_AT_WORK = ("running", "cancelling")
+
+
+@dataclass
+class Follower:
+    engine: Engine
+    home: Path
+    results: Path | None
+    as_json: bool
+
+    async def follow(self, *runs: str) -> int:
+        """Gives the exit status."""
+        status = exit_status.WENT_WELL
+        for view in await self.wait(*runs):
+            self._tell(view)
+            is_written = await self._write_results(view, among_others=len(runs) > 1)
+            if not (view.went_well and is_written):
+                status = exit_status.WENT_WRONG
+            messages.commands(self._next_commands(view))
+        return status
+
+    async def wait(self, *runs: str) -> list[RunView]:
+        progress = asyncio.create_task(show_progress(self.engine, list(runs)))
+        try:
+            await winding_down(asyncio.gather(*map(self.engine.wait, runs)), self.engine.stop)
+        finally:
+            progress.cancel()
+            await asyncio.wait([progress])
+        return [await self.engine.records.run(run) for run in runs]
+
+    def _tell(self, view: RunView) -> None:
+        if self.as_json:
+            data.write_object(view.as_json())
+        show_run(messages if self.as_json else answers, view, is_interrupted=view.state in _AT_WORK)
+
+    async def _write_results(self, view: RunView, *, among_others: bool) -> bool:
+        if not self.results:
+            return True
+        path = self.results.with_stem(f"{self.results.stem}-{view.id}") if among_others else self.results
+        if not view.batches:
+            messages.line(f"Run {view.id} has no rows, so {path} was not written.")
+            return True
+        try:
+            messages.section("Results", map(str, await write_results(self.engine.records, view, path)))
+        except (Refused, OSError) as error:  # steps have run, so this must not end as a refusal
+            again = homes.command_in(self.home, f"results {view.id}")
+            messages.problem(f"The results were not written: {error}\nThey are safe, and `{again}` writes them.")
+            return False
+        return True
+
+    def _next_commands(self, view: RunView) -> list[tuple[str, str]]:
+        commands = next_commands(view, self.home)
+        if view.state in _AT_WORK:
+            commands.append((homes.command_in(self.home, f"resume {view.id}"), "go on from here"))
+        elif view.has_ended and view.batches and not self.results:
+            commands.append((homes.command_in(self.home, f"results {view.id}"), "write the results workbook"))
+        return commands
+
+
+@contextlib.asynccontextmanager
+async def following(home: Path, results: Path | None, as_json: bool) -> AsyncIterator[Follower]:
+    """Owns the home. A results path that cannot work is refused first, while nothing has run."""
+    if results:
+        require_writable(results)
+    async with homes.owned(home) as engine:
+        yield Follower(engine, home, results, as_json)

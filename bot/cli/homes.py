@@ -1,0 +1,68 @@
+"""Opening a home. The engine is imported only here, and only when it is needed."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bot.cli import screen
+from engine.errors import Refused
+
+if TYPE_CHECKING:
+    from engine.engine import Engine
+    from engine.settings import Settings
+    from engine.workflows import Workflows
+
+
+def require_folder(home: Path) -> None:
+    if not home.is_dir():
+        raise Refused(f"There is no folder {home}. Check --home and ROWCALL_HOME, or make it with `rowcall init`.")
+
+
+def _require_home(home: Path) -> None:
+    """A command that is typed in the wrong folder must not leave a database there."""
+    require_folder(home)
+    if not any((home / part).exists() for part in ("rowcall.toml", "workflows", "data/rowcall.db")):
+        raise Refused(
+            f"{home.resolve()} is not a Rowcall home: it has no rowcall.toml and no workflows/. "
+            "Name one with --home, or make one with `rowcall init`."
+        )
+
+
+def settings_of(home: Path, *, serving: bool = False) -> Settings:
+    """From here on, the home's secrets are masked in logs and on the screen."""
+    from bot import logs
+    from engine.settings import load_settings
+
+    require_folder(home)
+    settings = load_settings(home)
+    logs.configure(settings.secrets.mask, serving=serving)
+    screen.hide_secrets(settings.secrets.mask)
+    return settings
+
+
+@contextlib.asynccontextmanager
+async def owned(home: Path) -> AsyncIterator[Engine]:
+    _require_home(home)
+    from engine.engine import Engine
+
+    async with Engine.open(settings_of(home)) as engine:
+        yield engine
+
+
+@contextlib.asynccontextmanager
+async def workflows_of(home: Path) -> AsyncIterator[Workflows]:
+    _require_home(home)
+    from engine.workflows import Workflows
+
+    async with Workflows.open(settings_of(home).home) as workflows:
+        yield workflows
+
+
+def command_in(home: Path, words: str) -> str:
+    """A command to suggest, which works from the folder that the person is in."""
+    is_here = home.resolve() == Path.cwd().resolve()
+    return f"rowcall {words}" if is_here else f"rowcall {words} --home {shlex.quote(str(home))}"

@@ -1,0 +1,71 @@
+"""The event loop, and what Ctrl-C and SIGTERM do to it."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+
+from bot.cli import exit_status
+from bot.cli.screen import messages
+
+
+def run_until_done(command: Awaitable[int]) -> int:
+    if sys.platform == "win32":
+        return asyncio.run(_interruptible(command))
+    import uvloop
+
+    return uvloop.run(_interruptible(command))
+
+
+async def winding_down(work: Awaitable[object], stop: Callable[[], Awaitable[None]]) -> bool:
+    """Waits for the work. If a signal comes, calls `stop` and still waits for it. Says whether one came."""
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        messages.line(("Stopping when the steps in flight have finished. Ctrl-C leaves at once.", "yellow"))
+        await stop()
+        await task
+        return True
+    return False
+
+
+async def _interruptible(command: Awaitable[int]) -> int:
+    """The first signal cancels the command, which may take its time to wind down. A further Ctrl-C does not wait."""
+    task, loop, is_stopping = asyncio.ensure_future(command), asyncio.get_running_loop(), False
+
+    def on_signal(number: int) -> None:
+        nonlocal is_stopping
+        if not is_stopping:
+            is_stopping = True
+            task.cancel()
+        elif number == signal.SIGINT:
+            messages.console.show_cursor()
+            messages.line("Left at once. `rowcall resume` goes on, and names any step that is now in doubt.")
+            os._exit(exit_status.WENT_WRONG)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, on_signal, number)
+    try:
+        return await task
+    except asyncio.CancelledError:
+        messages.line("Stopped.")
+        return exit_status.WENT_WRONG
+
+
+async def confirmed(question: str) -> bool:
+    """Asks at the terminal without blocking the loop, so that signals are still heard."""
+    messages.console.print(f"{question} [y/N] ", style="bold", markup=False, highlight=False, end="")
+    loop, is_typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, is_typed.set)
+    try:
+        await is_typed.wait()
+    finally:
+        loop.remove_reader(sys.stdin)
+        os.set_blocking(sys.stdin.fileno(), True)  # uvloop leaves the terminal non-blocking
+    return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
+
+
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()

@@ -1,0 +1,1 @@
+"""How the terminal draws what the engine knows."""

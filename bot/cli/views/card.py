@@ -1,0 +1,60 @@
+"""What a sheet holds and what a batch will do with it, before anything runs."""
+
+from collections.abc import Iterator
+
+from bot import wording
+from bot.cli.screen import Part, Screen, joined
+from bot.wording import count_of
+from engine.errors import shorten
+from engine.runs.forecast import Forecast
+from engine.sheets.contract import Report
+
+
+def show_source(screen: Screen, file_name: str, report: Report) -> None:
+    facts: list[Part] = [(file_name, "bold")]
+    if report.sheet:
+        facts.append(f"sheet {report.sheet}")
+    if report.header_row:
+        facts.append(f"header in row {report.header_row}")
+    screen.line(*joined([*facts, count_of(report.total, "row")]))
+
+
+def show_card(screen: Screen, file_name: str, workflow: str, report: Report, forecast: Forecast) -> None:
+    show_source(screen, file_name, report)
+    calls = ", ".join(map(wording.call, forecast.calls))
+    screen.section(
+        "Will run", [[(workflow, "bold"), f" for {count_of(forecast.to_run, 'row')}", calls and f": {calls}"]]
+    )
+    first = [[(f"{label}  ", "cyan"), shorten(" ".join(text.split()), 300)] for label, text in forecast.first_steps]
+    screen.section(f"Row {forecast.first_row}" if forecast.first_row else "First row", first)
+    screen.section("Sums", [f"{one.column}: {one.sum:,f} in all, {one.maximum:,f} at most" for one in report.figures])
+    screen.section("Before", [f"{count_of(past.count, 'row')}: {past.reason}" for past in forecast.past])
+    screen.section("Changed", _changes(forecast), "yellow")
+    show_findings(screen, report)
+
+
+def show_findings(screen: Screen, report: Report) -> None:
+    screen.section("Bad cells", _faults(report), "red")
+    if report.hidden:
+        screen.section(
+            "Left out", [f"{count_of(report.hidden, 'hidden row')}. --include-hidden uses them too"], "yellow"
+        )
+    if report.identical:
+        screen.section("Identical", [f"{count_of(report.identical, 'row')} the same as an earlier one"], "yellow")
+    screen.section("Empty", [f"{name}: {count_of(n, 'cell')}" for name, n in report.blanks.items()], "yellow")
+    screen.section("Notes", report.notes)
+    if others := [name for name in report.sheets if name != report.sheet]:
+        screen.section("Not read", [f"{shorten(', '.join(others), 200)}. --sheet chooses another sheet"])
+
+
+def _faults(report: Report) -> Iterator[Part]:
+    for fault in report.faults:
+        yield f"{count_of(fault.count, 'row')}: {fault.cause}"
+        yield from ((f"  {example}", "dim") for example in fault.examples)
+
+
+def _changes(forecast: Forecast) -> Iterator[str]:
+    for column, steps in forecast.changed.items():
+        yield f"{column} was corrected, but {', '.join(steps)} already ran with the old value"
+    if forecast.changed:
+        yield "Finished steps do not run again. --afresh begins these rows from their first step"

@@ -1,0 +1,75 @@
+"""How far the runs at work have come: a live bar on a terminal, and now and then a line in a log."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+
+from bot import wording
+from bot.cli.screen import Part, in_colour_of, joined, messages, styled
+from bot.cli.views.runs import counts_of, waiting_for
+from engine.views import RunView
+
+if TYPE_CHECKING:
+    from engine.engine import Engine
+
+_REDRAW_SECONDS = 0.2
+_LOG_SECONDS = 10.0
+_BAR_WIDTH = 24
+_MOST_ERRORS = 3
+
+
+async def show_progress(engine: "Engine", runs: list[str]) -> None:
+    """Until it is cancelled."""
+    if not messages.console.is_interactive:
+        while True:
+            await asyncio.sleep(_LOG_SECONDS)
+            for line in await _lines(engine, runs):
+                messages.line(*line)
+    with Live(console=messages.console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        while True:
+            live.update(_cropped(await _lines(engine, runs)), refresh=True)
+            await asyncio.sleep(_REDRAW_SECONDS)
+
+
+async def _lines(engine: "Engine", runs: list[str]) -> list[list[Part]]:
+    lines = [line for run in runs for line in progress_of(await engine.records.run(run))]
+    if engine.trouble:
+        lines.append([(f"Waiting, because nothing can be stored: {engine.trouble}", "yellow")])
+    return lines
+
+
+def _cropped(lines: list[list[Part]]) -> RenderableType:
+    texts = [styled(*line) for line in lines]
+    for text in texts:
+        text.truncate(messages.console.width - 1, overflow="ellipsis")
+    return Group(*texts)
+
+
+def progress_of(view: RunView) -> Iterator[list[Part]]:
+    at_work = [batch for batch in view.batches if batch.tally.open]
+    if not at_work:
+        steps = [f"{step.id}{waiting_for(step)}" for step in view.steps if step.state == "running"]
+        yield joined([(f"Run {view.id}", "bold"), *steps])
+    for batch in at_work:
+        counts, pace = batch.counts, []
+        if batch.speed and batch.seconds_left is not None:
+            speed = f"{batch.speed:,.0f}" if batch.speed >= 10 else f"{batch.speed:.2g}"
+            pace = [f"{speed} rows/s", f"{wording.duration(max(batch.seconds_left, 1))} left"]
+        yield [*bar_of(counts), " ", *joined([f"{batch.tally.ended:,} of {counts['total']:,}", *pace])]
+        yield counts_of(counts | {"pending": 0})
+        for cause in batch.errors[:_MOST_ERRORS]:
+            yield [(f"{cause.total:,} × {cause.cause}", "dim")]
+
+
+def bar_of(counts: dict[str, int]) -> list[Part]:
+    parts: list[Part] = []
+    rows = drawn = 0
+    for state in ("succeeded", "failed", "unknown", "cancelled", "skipped"):
+        rows += counts[state]
+        reach = _BAR_WIDTH * rows // max(counts["total"], 1)
+        parts.append(in_colour_of(state, "━" * (reach - drawn)))
+        drawn = reach
+    return [*parts, ("─" * (_BAR_WIDTH - drawn), "dim")]

@@ -1,0 +1,170 @@
+"""Runs, rows and steps, as they stand."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from bot import wording
+from bot.cli.homes import command_in
+from bot.cli.screen import Part, Screen, in_colour_of, joined, mark_of
+from bot.wording import count_of
+from engine.errors import shorten
+from engine.values import Fields, Value, as_json
+from engine.views import BatchView, RowView, RunView, StepView
+
+_MOST_CHARACTERS = 2000
+
+
+def counts_of(counts: Mapping[str, int]) -> list[Part]:
+    return joined(in_colour_of(state if counts[state] else "", phrase) for state, phrase in wording.counts(counts))
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def waiting_for(step: StepView) -> str:
+    return f", waiting until {clock(step.until)}" if step.until else ""
+
+
+def show_list(screen: Screen, views: list[RunView]) -> None:
+    rows: list[list[Part]] = [
+        [
+            (view.id, "bold"),
+            view.workflow + " (dry run)" * bool(view.record.dry_run),
+            in_colour_of(view.state, view.state),
+            clock(view.record.started or view.record.created)[:-3],
+            ", ".join(phrase for _, phrase in wording.counts(view.counts)) if view.counts["total"] else "",
+            shorten(view.record.file_name or "", 40),
+        ]
+        for view in views
+    ]
+    screen.table(["Run", "Workflow", "State", "Started", "Rows", "File"], rows)
+
+
+def show_run(screen: Screen, view: RunView, *, is_interrupted: bool = False) -> None:
+    record = view.record
+    facts: list[Part] = [(f"{'Dry run' if record.dry_run else 'Run'} {view.id}", "bold"), view.workflow]
+    if is_interrupted:
+        facts.append(("interrupted", "yellow"))
+    elif not (view.is_upload and view.has_ended):  # one failed row in 800 is better told by the counts
+        facts.append(in_colour_of(view.state, view.state))
+    if view.counts["total"]:
+        facts += counts_of(view.counts)[::2]
+    if record.started and record.ended:
+        facts.append(wording.duration(record.ended - record.started))
+    screen.line(*joined(facts))
+    if record.reason and not (view.is_upload and view.has_ended and view.batches and view.batches[0].causes):
+        screen.section("Why", [record.reason], "yellow")
+    for batch in view.batches:
+        _show_batch(screen, batch, with_title=len(view.batches) > 1)
+    if view.nested.counts()["total"]:
+        screen.section("Nested rows", [counts_of(view.nested.counts())])
+    screen.section("Outputs", _fields(view.outputs))
+    if record.dry_run:
+        screen.section("Dry run", ["Only reads were performed. Every other step was rendered and not sent"])
+
+
+def _show_batch(screen: Screen, batch: BatchView, *, with_title: bool) -> None:
+    if with_title:
+        screen.section("Batch", [[(batch.label, "bold"), "  ", *counts_of(batch.counts)]])
+    for state in ("failed", "unknown", "cancelled", "skipped"):
+        lines: list[list[Part]] = []
+        for cause in (cause for cause in batch.causes if cause.state == state):
+            numbers = ", ".join(map(str, cause.rows)) + "…" * (cause.total > len(cause.rows))
+            if cause.total == 1 and cause.rows:
+                lines.append([(f"row {numbers}: ", "bold"), cause.example])
+            else:
+                lines.append([(count_of(cause.total, "row"), "bold"), numbers and f" ({numbers})", f": {cause.cause}"])
+        screen.section(state.capitalize(), lines, in_colour_of(state, "")[1])
+
+
+def next_commands(view: RunView, home: Path) -> list[tuple[str, str]]:
+    return [(command_in(home, words), purpose) for words, purpose in _next_commands(view)]
+
+
+def _next_commands(view: RunView) -> Iterator[tuple[str, str]]:
+    if view.state == "paused":
+        yield f"resume {view.id}", "go on"
+        yield f"cancel {view.id}", "give up the rest"
+    if not view.has_ended:
+        return
+    if numbers := [number for batch in view.batches[:1] for cause in batch.errors for number in cause.rows]:
+        yield f"status {view.id} {numbers[0]}", "see one row, step by step"
+    if view.can_retry:
+        yield f"retry {view.id}", "try again what failed or was cancelled"
+    if view.can_settle:
+        yield f"mark-done {view.id}", "if the unknown steps did happen"
+        yield f"retry {view.id} --unknown", "if they did not"
+
+
+def show_row(screen: Screen, row: RowView) -> None:
+    facts: list[Part] = [(f"Row {row.number}", "bold"), f"run {row.id}", *filter(None, [row.name, row.owner])]
+    screen.line(*joined([*facts, in_colour_of(row.state, row.state)]))
+    screen.section("Why", filter(None, [row.error]), "yellow")
+    screen.section("Cells", _fields(row.cells))
+    screen.section("Outputs", _fields(row.outputs))
+    for batch in row.batches:
+        _show_batch(screen, batch, with_title=True)
+    show_steps(screen, row.steps)
+
+
+def show_steps(screen: Screen, steps: list[StepView]) -> None:
+    if steps:
+        screen.line()
+    for step in steps:
+        indent = "  " * (step.depth + 1)
+        facts: list[Part] = [(step.id, "bold"), *([step.kind] if step.kind != step.id else [])]
+        state = step.state if step.performed else "not performed"
+        facts.append(in_colour_of(state, state + waiting_for(step)))
+        if step.started:
+            facts.append((clock(step.started), "dim"))
+        if step.seconds is not None:
+            facts.append((wording.duration(step.seconds), "dim"))
+        if step.tries > 1:
+            facts.append(count_of(step.tries, "try"))
+        screen.line(*joined(facts), lead=[indent, mark_of(state)])
+        for label, lines in (("inputs", _fields(step.inputs)), ("result", _fields(step.outputs))):
+            for position, line in enumerate(lines):
+                screen.line(*line, lead=[(f"{indent}  {'' if position else label:<8}", "dim")])
+        if step.error:
+            screen.line(step.error, lead=[(f"{indent}  error   ", "red")])
+
+
+def _fields(fields: Fields | None) -> list[list[Part]]:
+    return [[(f"{name}: ", "dim"), _text(value)] for name, value in (fields or {}).items()]
+
+
+def _text(value: Value) -> str:
+    plain = as_json(value)
+    text = plain if isinstance(plain, str) else "" if plain is None else json.dumps(plain, ensure_ascii=False)
+    return shorten(text.strip(), _MOST_CHARACTERS)
+
+
+def step_as_json(step: StepView) -> dict[str, object]:
+    return {
+        "id": step.id,
+        "kind": step.kind,
+        "state": step.state,
+        "performed": step.performed,
+        "seconds": step.seconds,
+        "tries": step.tries,
+        "inputs": as_json(step.inputs),
+        "result": as_json(step.outputs),
+        "error": step.error,
+    }
+
+
+def row_as_json(row: RowView) -> dict[str, object]:
+    return {
+        "id": row.id,
+        "row": row.number,
+        "state": row.state,
+        "error": row.error,
+        "name": row.name,
+        "owner": row.owner,
+        "cells": as_json(row.cells),
+        "outputs": as_json(row.outputs),
+        "steps": [step_as_json(step) for step in row.steps],
+    }
