@@ -7,11 +7,15 @@ import msgspec
 from engine.errors import BadValue
 from engine.packing import pack
 from engine.values import File, Placeholder, Table, Value, as_text
+from engine.workflow.templates.limits import check_number
 
 
 def _exact(number: str) -> Value:
-    # Written out in full, 1e999999999 would fill the memory.
-    return number if len(number.lower().partition("e")[2]) > 4 else Decimal(number)
+    # Written out in full, 1e999999999 would fill the memory, so it stays text.
+    try:
+        return check_number(Decimal(number))
+    except (BadValue, ArithmeticError):
+        return number
 
 
 _decode = msgspec.json.Decoder(float_hook=_exact).decode

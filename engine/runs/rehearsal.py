@@ -62,6 +62,8 @@ class Rehearsal:
 
     def _count(self, step: Step, sure: bool | None) -> None:
         action = _body(step)
+        if action.noun is None:
+            return
         key = action.noun, action.connection_name()
         if (call := self._calls.get(key)) is None:
             call = self._calls[key] = Call(*key)

@@ -13,7 +13,7 @@ from engine.errors import BadValue, RowcallError, StepFailed, shorten
 from engine.packing import pack, unpack
 from engine.runs import data_tables, run_log
 from engine.sheets.contract import Heading, Reading, SheetFile
-from engine.sheets.isolation import isolated
+from engine.sheets.isolation import SECONDS, isolated
 from engine.steps.kind import Page
 from engine.values import Fields, File, Table, Value, as_text
 from engine.workflow.types import Input
@@ -22,6 +22,7 @@ from storage.database import Connection, Reader
 
 if TYPE_CHECKING:
     from engine.runs.live import LiveRun
+    from engine.selection.derivation import Derivation
 
 _MOST_CARRIED_BYTES = 64_000
 _SMALL_LIST = 500
@@ -151,24 +152,26 @@ class RunTables:
         sheet: str | None = None,
         header_row: int | None = None,
         locale: str | None = None,
+        through: Derivation | None = None,
     ) -> Table:
         from engine.sheets.check import typed_rows
 
-        if isinstance(rows, Table) and not rows.changes and not types:
+        if isinstance(rows, Table) and not rows.changes and not types and not through:
             return rows
         settings = self._live.runtime.settings
         reading = Reading(sheet, header_row, settings.encoding, locale or settings.locale)
 
+        read, seconds = (through, through.seconds) if through else (typed_rows, SECONDS)
+
         async def here(*args: Any) -> AsyncIterator[Any]:
-            for item in typed_rows(*args):
+            for item in read(*args):
                 yield item
 
         try:
             source = await source_of(rows, self._live, self._workflow)
             args = source, reading, dict(types or {})
-            items: Any = (
-                here(*args) if isinstance(source, ListedRows) and source.is_small else isolated(typed_rows, *args)
-            )
+            is_quick = isinstance(source, ListedRows) and source.is_small and (not through or through.is_light)
+            items: Any = here(*args) if is_quick else isolated(read, *args, seconds=seconds)
             async with contextlib.aclosing(items):
                 heading: Heading = await anext(items)
                 return await self.save(heading.columns, items)

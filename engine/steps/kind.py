@@ -13,6 +13,7 @@ from engine.workflow.templates import Condition, Dynamic
 if TYPE_CHECKING:
     from engine.connections import Connections
     from engine.runs.interpreter import Scope
+    from engine.selection.derivation import Derivation
     from engine.settings import Settings
     from engine.workflow.model import Step
     from engine.workflow.types import Input
@@ -74,8 +75,8 @@ class RowCondition(Condition):
 class Action(Kind):
     """A kind that does something. Rendering is pure; the host journals around `perform`."""
 
-    noun: ClassVar[str] = "step"
-    """What the card counts: "412 requests to crm"."""
+    noun: ClassVar[str | None] = "step"
+    """What the card counts: "412 requests to crm". None for a step that only computes."""
     transactional: ClassVar[bool] = False
     """Its only effect is on Rowcall's own tables and commits with its result, so it can never be in doubt."""
 
@@ -143,8 +144,12 @@ class Tables(Protocol):
         sheet: str | None = None,
         header_row: int | None = None,
         locale: str | None = None,
+        through: Derivation | None = None,
     ) -> Table:
-        """A file, list, table or table's id as a table that no longer changes. A bad cell raises StepFailed."""
+        """A file, list, table or table's id as a table that no longer changes. A bad cell raises StepFailed.
+
+        With `through`, the table holds what that makes of the rows.
+        """
 
     def pages(self, table: Table) -> AsyncIterator[Page]: ...
 

@@ -14,6 +14,9 @@ KINDS = {
     "end": "end.End",
     "wait": "wait.Wait",
     "table": "table.TableStep",
+    "filter": "filter.Filter",
+    "npath": "npath.NPath",
+    "python": "python.Python",
     "http": "http.Http",
     "sql": "sql.Sql",
 }

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from engine.errors import BadValue
 from engine.steps.kind import Action, Context, Effect, Kind, Outputs, Request
 from engine.values import Fields, Table
 from engine.workflow.spec import Name
 from engine.workflow.templates import Template, Tree
 from engine.workflow.types import Input, InputOrType
+
+if TYPE_CHECKING:
+    from engine.selection.derivation import Derivation
 
 _ROW_NUMBER = Input.model_validate({"type": "integer", "min": 1})
 
@@ -36,13 +41,14 @@ class ReadsRows(HasRows):
     types: dict[Name, InputOrType] = {}
     """The type of each column that is not to be read as text."""
 
-    async def open_rows(self, request: Request, context: Context) -> Table:
+    async def open_rows(self, request: Request, context: Context, through: Derivation | None = None) -> Table:
         return await context.tables.open(
             request["rows"],
             types=self.types,
             sheet=str(request["sheet"]) if "sheet" in request else None,
             header_row=request.get("header-row"),
             locale=request.get("locale"),
+            through=through,
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from engine.steps.kind import RowCondition
 from engine.workflow.model import Pacing, Step
 from engine.workflow.program import BUILT_IN_NAMES, Program
 from engine.workflow.templates import Dynamic
@@ -15,7 +16,9 @@ from engine.workflow.types import Input
 class Needs:
     declared: dict[str, Input] = field(default_factory=dict)
     implied: set[str] = field(default_factory=set)  # text inputs that nothing declares
-    welcome: set[str] = field(default_factory=set)  # what nested batches use unless their own rows have it
+    welcome: set[str] = field(
+        default_factory=set
+    )  # what nested batches and row conditions use unless their own rows have it
     every_column: bool = False
 
     @property
@@ -23,6 +26,9 @@ class Needs:
         return self.declared.keys() | self.implied | self.welcome
 
     def add(self, dynamic: Dynamic, names: Iterable[str], defined: Collection[str]) -> None:
+        if isinstance(dynamic, RowCondition):
+            self.welcome |= {name for name in dynamic.names if name not in defined and "--" not in name}
+            return
         self.implied |= {name for name in names if name not in defined and "--" not in name} | dynamic.columns
         self.every_column |= dynamic.reads_any_column
 

@@ -119,8 +119,6 @@ def _brief(value: Any, braces: bool = True) -> str:
             text = duration_text(value)
         case (int(calls), float(seconds)):
             text = f"{calls}/{duration_text(seconds)}"
-        case re.Pattern():
-            text = value.pattern
         case _:
             text = "null" if value is None else as_text(value)
     return shorten(_one_line(text), 200)

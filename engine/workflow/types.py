@@ -7,7 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any, Literal, NoReturn
 
-from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveInt
 
 from engine.errors import BadValue, shorten
 from engine.values import File, Placeholder, Table, Value, as_text
@@ -24,6 +24,28 @@ _MEMBER = re.compile(r"<@([UW][A-Z0-9]+)(?:\|[^>]*)?>|([UW][A-Z0-9]{8,})")
 _TRUTH = {"true": True, "yes": True, "y": True, "1": True, "false": False, "no": False, "n": False, "0": False}
 
 
+@functools.lru_cache(maxsize=256)
+def _compiled(pattern: str) -> Any:
+    """RE2 never backtracks, so no pattern can hang on a cell."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern.encode(errors="replace"), options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+        raise ValueError(
+            f"'{shorten(pattern)}' is not a usable pattern ({shorten(reason)}). "
+            "Patterns are RE2, which has no look-ahead, look-behind, back-references or repeats above 1,000"
+        ) from None
+
+
+def _valid_pattern(pattern: str) -> str:
+    _compiled(pattern)
+    return pattern
+
+
 class Declared(Spec):
     """A type with its limits."""
 
@@ -38,8 +60,8 @@ class Declared(Spec):
     min: Any = None
     max: Any = None
     one_of: list[Any] | None = None
-    pattern: re.Pattern[str] | None = None
-    """A regular expression that the whole text must match."""
+    pattern: Annotated[str, AfterValidator(_valid_pattern)] | None = None
+    r"""An RE2 regular expression that the whole text must match. `\w` is ASCII; `\pL` is a letter of any language."""
 
     def convert(self, value: Value) -> Value:
         """The value as this type, or BadValue. Text must be plain: `1234.50`, `2026-04-13`. None stays none."""
@@ -70,8 +92,8 @@ class Declared(Spec):
             value = choice
         if self.length is not None and len(value if isinstance(value, list) else as_text(value)) > self.length:
             _refuse(value, f"is longer than {self.length}")
-        if self.pattern is not None and not self.pattern.fullmatch(as_text(value)):
-            _refuse(value, f"does not match {self.pattern.pattern}")
+        if self.pattern is not None and not _compiled(self.pattern).fullmatch(as_text(value).encode(errors="replace")):
+            _refuse(value, f"does not match {self.pattern}")
         if self.min is not None and _comparable(value) < _comparable(_CONVERTERS[self.type](self.min)):
             _refuse(value, f"is below the minimum of {as_text(self.min)}")
         if self.max is not None and _comparable(value) > _comparable(_CONVERTERS[self.type](self.max)):

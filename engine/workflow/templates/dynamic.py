@@ -128,6 +128,7 @@ class RowTemplate(Template):
 
 class Condition(Dynamic):
     _json_schema = {"type": ["string", "boolean"]}
+    _expressions: ClassVar[type[Expressions]] = Expressions
 
     def __init__(self, source: Any) -> None:
         if not isinstance(source, str | bool) or not (text := as_text(source).strip()):
@@ -136,7 +137,7 @@ class Condition(Dynamic):
         bare = text[2:-2] if braced else text
         if "{{" in bare or "{%" in bare:
             raise ValueError("A condition names its fields without braces or quotes, as in plan == 'pro'")
-        expressions = Expressions()
+        expressions = self._expressions()
         with _bounded_nesting():
             try:
                 expression = _lone_expression(parse(f"{{{{ {bare} }}}}"))

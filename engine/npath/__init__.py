@@ -1,0 +1,1 @@
+"""Finds patterns in ordered rows, as the `npath` step asks."""

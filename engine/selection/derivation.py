@@ -1,0 +1,45 @@
+"""Rows worked out from other rows, in this process or a child."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from engine.selection.columns import Columns, Row
+from engine.sheets.check import typed_rows
+from engine.sheets.contract import Heading, Reading, Records, SheetFile
+from engine.workflow.types import Input
+
+Derived = tuple[list[str], Iterator[Row]]
+"""The headers, and the rows."""
+
+_PAGE_CELLS = 5_000
+
+
+@dataclass(frozen=True)
+class Derivation:
+    work: Callable[[Columns, Iterator[Row]], Derived]  # it is pickled
+    headers_if_empty: list[str]  # an empty list has no columns, and lacks none
+    seconds: float  # of processor time
+    is_light: bool  # whether a few rows are too quick to hold up the event loop
+
+    def __call__(
+        self, source: SheetFile | Records, reading: Reading, types: Mapping[str, Input]
+    ) -> Iterator[Heading | list[Row]]:
+        """Yields as `typed_rows` does."""
+        pages: Iterator[Any] = typed_rows(source, reading, types)
+        heading: Heading = next(pages)
+        if not heading.columns:
+            yield heading._replace(columns=self.headers_if_empty)
+            return
+        headers, rows = self.work(Columns(heading, types), itertools.chain.from_iterable(pages))
+        yield heading._replace(columns=headers)
+        page, cells = [], 0
+        for row in rows:
+            page.append(row)
+            cells += len(row[1]) + sum([len(cell) for cell in row[1] if type(cell) is list])
+            if cells >= _PAGE_CELLS:
+                yield page
+                page, cells = [], 0
+        if page:
+            yield page

@@ -1,0 +1,74 @@
+"""What `filter` and `npath` have in common: each reads rows and gives other rows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import BeforeValidator, Field
+
+from engine.errors import shorten
+from engine.packing import pack
+from engine.steps.kind import Action, Context, Effect, Outputs, Request, RowCondition
+from engine.steps.rows import ReadsRows
+from engine.values import Fields, Table, Value, as_text
+from engine.workflow.spec import one_or_many
+from engine.workflow.templates.lookups import rows_of
+
+if TYPE_CHECKING:
+    from engine.selection.columns import Columns, Row
+    from engine.selection.derivation import Derived
+
+_LIGHT_BYTES = 2_000
+
+
+def _as_texts(written: Value) -> Value:
+    """YAML reads the header 2026 as a number."""
+    return [as_text(item) if type(item) is int else item for item in one_or_many(written)]
+
+
+Headers = Annotated[
+    list[Annotated[str, Field(min_length=1, max_length=1000)]],
+    BeforeValidator(_as_texts, json_schema_input_type=str | list[str]),
+]
+
+
+class DerivesRows(ReadsRows, Action):
+    noun = None
+    outputs_ = ("rows", "count")
+
+    def conditions(self) -> Iterable[RowCondition]:
+        raise NotImplementedError
+
+    def headers(self) -> list[str]:
+        """Those of its result, if it names them."""
+        raise NotImplementedError
+
+    def derive(self, request: Request, columns: Columns, rows: Iterator[Row]) -> Derived:
+        raise NotImplementedError
+
+    def effect(self, settings: object) -> Effect:
+        return "read"
+
+    def render(self, fields: Fields) -> Request:
+        # Which of these names are columns is known only once the rows are open.
+        names = sorted({name for condition in self.conditions() for name in condition.names} - {"columns"})
+        return self.render_rows(fields) | {"fields": {name: _whole(fields[name]) for name in names if name in fields}}
+
+    async def perform(self, request: Request, context: Context) -> Outputs:
+        from engine.selection.derivation import Derivation
+
+        work = functools.partial(self.derive, {name: value for name, value in request.items() if name != "rows"})
+        is_light = len(pack(request["fields"])) <= _LIGHT_BYTES
+        rows = await self.open_rows(request, context, Derivation(work, self.headers(), context.timeout, is_light))
+        return {"rows": rows, "count": rows.count}
+
+
+def source_name(request: Request) -> str:
+    rows = request["rows"]
+    return "a list" if isinstance(rows, list) else shorten(as_text(rows))
+
+
+def _whole(value: Value) -> Value:
+    return Table(value.columns, len(rows_of(value)), rows_of(value)) if isinstance(value, Table) else value

@@ -1,0 +1,75 @@
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from engine.errors import BadValue
+from engine.steps.deriving import DerivesRows, Headers, source_name
+from engine.steps.kind import Request, RowCondition
+from engine.values import Fields
+from engine.workflow.spec import Location
+from engine.workflow.templates import Template
+from engine.workflow.types import Input
+
+if TYPE_CHECKING:
+    from engine.selection.columns import Columns, Row
+    from engine.selection.derivation import Derived
+
+_COUNT = Input.model_validate({"type": "integer", "min": 0, "max": 10**15})
+
+
+class Filter(DerivesRows):
+    """Picks rows and columns, and sorts them. Each row keeps its number in the sheet.
+
+    A `loop` over the result follows its order; a `for-each` goes by those numbers. The step's `timeout` counts
+    processor time.
+    """
+
+    kind = "filter"
+
+    where: RowCondition | None = None
+    """Keeps the rows for which this is true. A bare name is the row's column, or else a field of the run."""
+    columns: Headers = []
+    """The columns to keep, in this order. By default all of them."""
+    sort: Headers = []
+    """Columns to sort by, such as `[team, amount desc]`. Blanks come last, case is ignored, and ties keep their order.
+    In a column with no type, text sorts as the number or date that it spells; if it spells two, the step fails."""
+    limit: Template | None = None
+    """The most rows to keep, after sorting."""
+
+    def conditions(self) -> Iterable[RowCondition]:
+        return [self.where] if self.where else []
+
+    def headers(self) -> list[str]:
+        return self.columns
+
+    def problems(self, settings: object) -> Iterable[tuple[Location, str]]:
+        if self.limit and self.limit.constant:
+            try:
+                self._limit({})
+            except BadValue as error:
+                yield ("limit",), str(error)
+
+    def render(self, fields: Fields) -> Request:
+        return super().render(fields) | {"limit": self._limit(fields)}
+
+    def _limit(self, fields: Fields) -> int | None:
+        return _COUNT.convert_named("limit", self.limit.value(fields)) if self.limit else None
+
+    def describe(self, request: Request) -> str:
+        return f"The rows of {source_name(request)}" + (f" where {self.where.source}" if self.where else "")
+
+    def derive(self, request: Request, columns: Columns, rows: Iterator[Row]) -> Derived:
+        from engine.selection.columns import RowFields, holds
+        from engine.selection.ordering import in_order, term_for
+
+        if where := self.where:
+            fields_of = RowFields([where], columns, request["fields"]).of
+            rows = (row for row in rows if holds(where, fields_of(row[1]), row[0]))
+        if terms := [term_for(written, columns) for written in self.sort]:
+            rows = ((number, cells) for _, number, cells in in_order(rows, terms, columns))
+        rows = itertools.islice(rows, request["limit"])
+        if not (kept := [columns.index(written) for written in self.columns]):
+            return columns.headers, rows
+        return [columns.headers[index] for index in kept], ((n, [cells[index] for index in kept]) for n, cells in rows)
