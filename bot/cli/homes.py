@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import shlex
+import shutil
+import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -66,3 +68,15 @@ def command_in(home: Path, words: str) -> str:
     """A command to suggest, which works from the folder that the person is in."""
     is_here = home.resolve() == Path.cwd().resolve()
     return f"rowcall {words}" if is_here else f"rowcall {words} --home {shlex.quote(str(home))}"
+
+
+def way_into(home: Path) -> list[tuple[str, str]]:
+    """What to type so that plain `rowcall` commands work on this home."""
+    commands = []
+    activate = Path(sys.prefix, "bin", "activate")
+    if not shutil.which("rowcall") and activate.exists():
+        nearby = activate.relative_to(Path.cwd()) if activate.is_relative_to(Path.cwd()) else activate
+        commands.append((f"source {shlex.quote(str(nearby))}", "put rowcall on your PATH"))
+    if home.resolve() != Path.cwd().resolve():
+        commands.append((f"cd {shlex.quote(str(home))}", "go to the home"))
+    return commands

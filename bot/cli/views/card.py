@@ -25,7 +25,7 @@ def show_card(screen: Screen, file_name: str, workflow: str, report: Report, for
     screen.section(
         "Will run", [[(workflow, "bold"), f" for {count_of(forecast.to_run, 'row')}", calls and f": {calls}"]]
     )
-    first = [[(f"{label}  ", "cyan"), shorten(" ".join(text.split()), 300)] for label, text in forecast.first_steps]
+    first = [[(f"{label}: ", "cyan"), shorten(" ".join(text.split()), 300)] for label, text in forecast.first_steps]
     screen.section(f"Row {forecast.first_row}" if forecast.first_row else "First row", first)
     screen.section("Sums", [f"{one.column}: {one.sum:,f} in all, {one.maximum:,f} at most" for one in report.figures])
     screen.section("Before", [f"{count_of(past.count, 'row')}: {past.reason}" for past in forecast.past])
@@ -49,6 +49,9 @@ def show_findings(screen: Screen, report: Report) -> None:
 
 def _faults(report: Report) -> Iterator[Part]:
     for fault in report.faults:
+        if fault.count == 1 and fault.examples:
+            yield fault.examples[0]
+            continue
         yield f"{count_of(fault.count, 'row')}: {fault.cause}"
         yield from ((f"  {example}", "dim") for example in fault.examples)
 

@@ -14,6 +14,7 @@ from engine.values import Fields, Value, as_json
 from engine.views import BatchView, RowView, RunView, StepView
 
 _MOST_CHARACTERS = 2000
+_MOST_ITEMS = 20
 
 
 def counts_of(counts: Mapping[str, int]) -> list[Part]:
@@ -71,12 +72,13 @@ def _show_batch(screen: Screen, batch: BatchView, *, with_title: bool) -> None:
         screen.section("Batch", [[(batch.label, "bold"), "  ", *counts_of(batch.counts)]])
     for state in ("failed", "unknown", "cancelled", "skipped"):
         lines: list[list[Part]] = []
-        for cause in (cause for cause in batch.causes if cause.state == state):
+        causes = [cause for cause in batch.causes if cause.state == state]
+        for cause in sorted(causes, key=lambda cause: (-cause.total, cause.rows)):
             numbers = ", ".join(map(str, cause.rows)) + "…" * (cause.total > len(cause.rows))
             if cause.total == 1 and cause.rows:
-                lines.append([(f"row {numbers}: ", "bold"), cause.example])
+                lines.append([(f"row {numbers}", "bold"), "  ", cause.example.removeprefix(f"row {numbers}: ")])
             else:
-                lines.append([(count_of(cause.total, "row"), "bold"), numbers and f" ({numbers})", f": {cause.cause}"])
+                lines.append([(count_of(cause.total, "row"), "bold"), numbers and f" ({numbers})", "  ", cause.cause])
         screen.section(state.capitalize(), lines, in_colour_of(state, "")[1])
 
 
@@ -133,7 +135,13 @@ def show_steps(screen: Screen, steps: list[StepView]) -> None:
 
 
 def _fields(fields: Fields | None) -> list[list[Part]]:
-    return [[(f"{name}: ", "dim"), _text(value)] for name, value in (fields or {}).items()]
+    lines: list[list[Part]] = []
+    for name, value in (fields or {}).items():
+        if isinstance(value, list) and 1 < len(value) <= _MOST_ITEMS:
+            lines += [[(f"{name}:", "dim")], *([("- ", "dim"), _text(item)] for item in value)]
+        else:
+            lines.append([(f"{name}: ", "dim"), _text(value)])
+    return lines
 
 
 def _text(value: Value) -> str:
