@@ -1,8 +1,13 @@
 """The words that Slack and the terminal share. It is plain text, which each front end makes inert in its own way."""
 
+import json
+import time
 from collections.abc import Mapping
 
+from engine.errors import shorten
 from engine.runs.forecast import Call
+from engine.sheets.contract import Figures
+from engine.values import Value, as_json
 
 
 def count_of(count: int, noun: str) -> str:
@@ -36,3 +41,21 @@ def duration(seconds: float) -> str:
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.0f} days"
+
+
+def utc(epoch: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(epoch))
+
+
+def figures(column: Figures) -> str:
+    return f"{column.column}: {column.sum:,f} in all, {column.maximum:,f} at most"
+
+
+def corrected(column: str, steps: list[str]) -> str:
+    return f"{column} was corrected, but {', '.join(steps)} already ran with the old value"
+
+
+def value(shown: Value, most: int = 2000) -> str:
+    plain = as_json(shown)
+    text = plain if isinstance(plain, str) else "" if plain is None else json.dumps(plain, ensure_ascii=False)
+    return shorten(text.strip(), most)

@@ -88,7 +88,7 @@ class Engine:
         request = dataclasses.replace(request, workflow=runnable.program.name)
         outline = entrance_of(request, runnable, self.settings).program.outline
         pins = [self._runtime.library.version_of(program) for program in runnable.programs()]
-        record, is_new = await self.db.write(_add_draft, person, request, origin, pack(outline), pins)
+        record, is_new = await self.db.write(_add_draft, person, request, origin, pack(outline), pins, runnable.private)
         if is_new and request.file:
             await self._take_in(record, request, runnable)
         return await self.records.run(record.id)
@@ -274,6 +274,7 @@ def _add_draft(
     origin: str | None,
     outline: bytes,
     pins: list[versions.Version],
+    private: bool | None,
 ) -> tuple[runs.Run, bool]:
     if origin and (known := runs.with_origin(db, origin)):
         return known, False
@@ -291,6 +292,7 @@ def _add_draft(
         request=request.pack(),
         outline=outline,
         start_at=request.start_at,
+        private=private,
     )
     run_id = runs.add(db, new)
     for version in pins:

@@ -93,6 +93,11 @@ class Runnable:
     callees: dict[str, Program]
     needs: Needs
 
+    @property
+    def private(self) -> bool | None:
+        """As the workflow says, unless one that it calls is private."""
+        return any(callee.workflow.private for callee in self.callees.values()) or self.program.workflow.private
+
     def programs(self) -> list[Program]:
         return list({self.program.name: self.program, **self.callees}.values())
 

@@ -77,6 +77,16 @@ class Records:
 
         return await self._db.read(view)
 
+    async def write_problems(self, run: str | int, path: Path) -> None:
+        """The error of each failed row, one a line. In a draft, those are the bad cells."""
+
+        def write(db: Connection) -> None:
+            with path.open("w", encoding="utf-8") as out:
+                for batch in batches.started_by(db, find_run(db, run).id):
+                    out.writelines(f"{row.error}\n" for row in helpers.of_batch(db, batch.id, ("failed",)))
+
+        await self._db.read(write)
+
     async def write_results(self, run: str | int, path: Path, batch_id: int | None = None) -> None:
         """An `.xlsx` or `.csv`, of the batch given, or else of the run's last."""
         from engine.results import write_batch

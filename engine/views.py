@@ -94,6 +94,11 @@ class RunView:
         return self.record.file_name is not None
 
     @property
+    def private(self) -> bool | None:
+        """The workflow's own word when the run was asked for. One that calls a private workflow is private."""
+        return None if self.record.private is None else bool(self.record.private)
+
+    @property
     def has_ended(self) -> bool:
         return self.state in ENDED_RUNS
 
@@ -189,7 +194,8 @@ def journal_views(db: Connection, run_id: int, run_state: str, *, latest_only: b
         entry = Entry.of(stored)
         state = _STEP_STATES.get(entry.state, entry.state)
         if state == "running" and run_state in ENDED_RUNS:
-            state = "unknown" if entry.state == "sending" else run_state
+            # A run that succeeded left such a step behind when a timeout around it passed.
+            state = "unknown" if entry.state == "sending" else "cancelled" if run_state == "succeeded" else run_state
         seconds = entry.ended - entry.started if entry.ended and state != "running" else None
         depth = stored.key.count("/") + stored.key.count(">")
         until = entry.until if state == "running" else None

@@ -67,6 +67,13 @@ class Workflows:
         """Raises Refused, with its errors if it has any."""
         return await self._library.runnable(await self.name_for(person, typed))
 
+    async def is_private(self, name: str) -> bool:
+        """For what is said before there is a run to ask. One that cannot be read counts as private."""
+        try:
+            return bool((await self._library.runnable(name)).private)
+        except Refused:
+            return True
+
     async def checked(self, person: Person, typed: str | None = None) -> list[Checked]:
         """The one named, or all that the person may run."""
         names = [await self.name_for(person, typed)] if typed else await self._access.runnable_by(person)

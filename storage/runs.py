@@ -19,6 +19,7 @@ class NewRun(NamedTuple):
     request: bytes
     outline: bytes
     start_at: float | None
+    private: bool | None = None
 
 
 class Run(NamedTuple):
@@ -42,6 +43,7 @@ class Run(NamedTuple):
     start_at: float | None
     started: float | None
     ended: float | None
+    private: bool | None = None
 
 
 _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"

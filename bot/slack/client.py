@@ -134,7 +134,7 @@ class SlackApi:
         ReplyLost means that Slack could not be asked whether the message arrived.
         """
         if maybe_posted_since is not None and (
-            posted := await self._find(channel, marker, thread_ts, maybe_posted_since, bulk)
+            posted := await self.find_post(channel, marker, thread_ts, maybe_posted_since, bulk)
         ):
             return posted
         since, pauses = time.time(), iter(PAUSES)
@@ -155,7 +155,7 @@ class SlackApi:
             except ReplyLost as lost:
                 await asyncio.sleep(PAUSES[-1] / self._pace)  # Slack may still be working on it
                 try:
-                    posted = await self._find(channel, marker, thread_ts, since, bulk)
+                    posted = await self.find_post(channel, marker, thread_ts, since, bulk)
                 except RowcallError as error:
                     raise lost from error
                 if posted:
@@ -189,7 +189,9 @@ class SlackApi:
         except SlackSaidNo as refusal:
             raise Refused(f"Slack does not accept {variable} ({refusal.code}). {mend}") from refusal
 
-    async def _find(self, to: str, marker: str, thread_ts: str | None, since: float, bulk: bool) -> Posted | None:
+    async def find_post(
+        self, to: str, marker: str, thread_ts: str | None, since: float, bulk: bool = False
+    ) -> Posted | None:
         channel = await self.conversation(to, bulk=bulk)
         method, thread = ("conversations.replies", {"ts": thread_ts}) if thread_ts else ("conversations.history", {})
         oldest = f"{max(since - CLOCK_SKEW, 0):.6f}"

@@ -54,3 +54,12 @@ class ReplyLost(InDoubt):
     def __init__(self, method: str, why: str) -> None:
         cause = f"Slack gave no clear answer to {method}"
         super().__init__(f"{cause} ({why}). Look in Slack to see whether it happened.", cause)
+
+
+PASSING = (NotDone, InDoubt)
+"""Trouble that is worth waiting out."""
+
+
+def pause_after(failures: int) -> float:
+    """Seconds until the next try."""
+    return float(min(2 ** min(failures, 6) / 2, 30))

@@ -13,9 +13,15 @@ from bot.slack.failures import REINSTALL, NotSent
 from engine.errors import Refused
 
 SLACK_DOMAINS = (".slack.com", ".slack-gov.com")
+NEEDED_TO_DOWNLOAD = ("id", "name", "size", "mode", "is_external", "file_access", "url_private", "url_private_download")
 MOST_REDIRECTS = 5
 CHUNK = 1 << 20
 TRANSFER = aiohttp.ClientTimeout(total=1800, connect=10, sock_read=60)
+
+
+def is_sheet(name: str) -> bool:
+    """By its name alone. A .txt may be one too, but is far more often a note."""
+    return name.lower().endswith((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".csv", ".tsv"))
 
 
 async def describe(api: SlackApi, file: Mapping[str, Any]) -> Mapping[str, Any]:

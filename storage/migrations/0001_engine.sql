@@ -24,6 +24,7 @@ CREATE TABLE runs (
     dry_run INTEGER NOT NULL,
     request BLOB NOT NULL,
     outline BLOB NOT NULL,
+    private INTEGER, -- as its workflow said when it was asked for; NULL if that said nothing
     state TEXT NOT NULL CHECK (state IN (
         'draft', 'discarded', 'running', 'paused', 'cancelling', 'succeeded', 'failed', 'unknown', 'cancelled')),
     reason TEXT, -- why it is paused, or its error

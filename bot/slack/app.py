@@ -1,0 +1,54 @@
+"""The bot, from its tokens to its last step."""
+
+import asyncio
+import contextlib
+
+import structlog
+from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
+from slack_bolt.async_app import AsyncApp
+
+from bot.slack.client import SlackApi
+from bot.slack.context import Context
+from bot.slack.drafts import Drafts
+from bot.slack.listeners import listen
+from bot.slack.people import SlackDirectory
+from bot.slack.publisher import Publisher
+from engine.engine import Engine
+from engine.settings import Settings
+from engine.sheets.isolation import warm
+
+log = structlog.get_logger()
+
+GRACE = 5  # seconds, at a stop, for the answers and edits that are under way
+
+
+async def serve(settings: Settings, stop: asyncio.Event) -> None:
+    """Until `stop` is set; then steps in flight finish. Raises Refused if the tokens or the home cannot be used."""
+    app_token = settings.env("SLACK_APP_TOKEN")
+    async with contextlib.AsyncExitStack() as stack:
+        api = await stack.enter_async_context(SlackApi(settings.env("SLACK_BOT_TOKEN"), settings.env("SLACK_API_URL")))
+        identity = await api.verify(app_token)
+        directory = SlackDirectory(api)
+        engine = await stack.enter_async_context(Engine.open(settings, directory, serving=True))
+        warm()
+        publisher = Publisher(engine, api, directory)
+        context = Context(engine, api, directory, publisher, Drafts(engine, api, directory, publisher))
+
+        # These close from the bottom up: nothing new comes in, the steps finish, and the cards catch up.
+        stack.push_async_callback(publisher.close, GRACE)
+        stack.push_async_callback(context.drafts.close)
+        stack.push_async_callback(context.tasks.close, GRACE)
+        stack.push_async_callback(engine.stop)
+        resumed = await engine.recover()
+        await publisher.start()
+        await context.drafts.recover()
+
+        # An event is acked when its listener returns, so an upload is on disk before Slack forgets it.
+        app = AsyncApp(client=api.web, process_before_response=True, request_verification_enabled=False)
+        listen(app, context)
+        socket = AsyncSocketModeHandler(app, app_token)
+        stack.push_async_callback(socket.close_async)
+        connecting = asyncio.create_task(socket.connect_async())  # type: ignore[no-untyped-call]
+        stack.callback(connecting.cancel)  # it tries for as long as Slack is down
+        log.info("serving", workspace=identity.team, resumed=resumed)
+        await stop.wait()

@@ -1,0 +1,98 @@
+"""The private answers to `list`, `show` and `status`."""
+
+from collections.abc import Iterator
+
+from bot import wording
+from bot.slack.blocks import Block, context, section
+from bot.slack.cards import parts
+from bot.slack.cards.message import Message, message, notice
+from bot.slack.cards.parts import MARKS, dotted
+from bot.slack.cards.progress import progress
+from bot.slack.text import code, code_block, inert
+from engine.values import Fields
+from engine.views import RowView, RunView, StepView
+from engine.workflows import Checked
+
+WORKFLOWS_DESCRIBED, VISITS_SHOWN = 25, 12
+
+
+def workflow_list(workflows: list[Checked]) -> Message:
+    if not workflows:
+        return notice("There is no workflow that you may run yet. Ask an admin to share one with you.")
+    rest = [inert(one.name) for one in workflows[WORKFLOWS_DESCRIBED:]]
+    return message(
+        "The workflows that you may run",
+        *(section(_workflow(one)) for one in workflows[:WORKFLOWS_DESCRIBED]),
+        section(f"*Also:* {', '.join(rest)}") if rest else None,
+        context(f"Upload a sheet with those columns, or run one once with {parts.command('run WORKFLOW name=value')}."),
+    )
+
+
+def _workflow(one: Checked) -> str:
+    heading = dotted(f"*{inert(one.name)}*", inert(one.description, 150))
+    if one.needs is None:
+        return f"{heading}\n:warning: It has errors, and cannot run. {parts.command(f'show {one.name}')} lists them."
+    names = sorted(one.needs.names)
+    return f"{heading}\n{' '.join(code(name, 40) for name in names[:12])}{' …' * (len(names) > 12)}"
+
+
+def outline(name: str, text: str) -> Message:
+    return message(inert(name), section(code_block(text), expand=True))
+
+
+def run_list(runs: list[RunView]) -> Message:
+    if not runs:
+        return notice("You have no runs yet. Upload a spreadsheet to start one.")
+    return message(
+        "Your latest runs",
+        *(section(_run_line(run)) for run in runs),
+        context(f"{parts.command('status ID')} shows one run, and {parts.command('status ID ROW')} one of its rows."),
+    )
+
+
+def _run_line(run: RunView) -> str:
+    mark = ":warning:" if run.is_upload and run.state == "failed" else MARKS[run.state]
+    state = None if run.is_upload and run.has_ended else run.state
+    rows = parts.plain_counts(run.counts) if run.counts["total"] else None
+    when = parts.moment(run.record.started or run.record.created)
+    return f"{mark} `{run.id}` {parts.subject(run)}\n{dotted(state, rows, when)}"
+
+
+def run_status(run: RunView, steps: list[StepView], trouble: str | None) -> Message:
+    if run.state in ("draft", "discarded"):
+        return notice(f"Run `{run.id}` of {parts.subject(run)} was never started.")
+    card = progress(run, trouble, in_full=True)
+    hint = context(f"{parts.command(f'status {run.id} ROW')} shows one row, step by step.") if run.batches else None
+    details = () if run.is_upload else (_values("Outputs", run.outputs), *_visits(steps))
+    return message(card.text, *card.blocks, *details, hint)
+
+
+def row_status(row: RowView) -> Message:
+    title = dotted(f"*Row {row.number}* {row.state}", f"`{row.id}`", row.name and inert(row.name, 100))
+    return message(
+        title,
+        section(f"{MARKS[row.state]} {title}" + (f"\n{code_block(row.error, 1500)}" if row.error else "")),
+        _values("Cells", row.cells),
+        _values("Outputs", row.outputs),
+        *(section(f"*{inert(batch.label, 80)}*\n{parts.counts(batch.counts, pending=True)}") for batch in row.batches),
+        *_visits(row.steps),
+    )
+
+
+def _lines(fields: Fields | None, indent: str = "") -> list[str]:
+    return [f"{indent}{name}: {wording.value(value)}" for name, value in (fields or {}).items()]
+
+
+def _values(title: str, fields: Fields) -> Block | None:
+    return parts.titled(f"*{title}*", [code_block("\n".join(_lines(fields)), 2800)] if fields else [])
+
+
+def _visits(steps: list[StepView]) -> Iterator[Block]:
+    if len(steps) > VISITS_SHOWN:
+        yield context(f"The last {VISITS_SHOWN} of {len(steps):,} steps:")
+    for step in steps[-VISITS_SHOWN:]:
+        lines = [f"error: {step.error}"] if step.error else []
+        for label, fields in (("inputs", step.inputs), ("result", step.outputs)):
+            lines += [label, *_lines(fields, "  ")] if fields else []
+        details = "\n" + code_block("\n".join(lines), 2600) if lines else ""
+        yield section(parts.step_line(step) + details)

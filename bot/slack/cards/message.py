@@ -1,0 +1,40 @@
+"""A message, and where it is wanted."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bot.slack.blocks import Block, context, fit, section
+from bot.slack.text import truncate
+
+
+@dataclass(frozen=True)
+class Message:
+    text: str  # what a notification shows
+    blocks: list[Block]
+
+    @property
+    def body(self) -> dict[str, Any]:
+        return {"text": self.text, "blocks": self.blocks}
+
+    def with_note(self, note: str) -> "Message":
+        return message(self.text, *self.blocks, context(note))
+
+    def without_buttons(self) -> "Message":
+        return Message(self.text, [block for block in self.blocks if block["type"] != "actions"])
+
+
+@dataclass(frozen=True)
+class Wanted:
+    key: str  # among its card's messages
+    to: str  # a channel or a person
+    thread_ts: str | None
+    message: Message
+    is_live: bool = False  # edited whenever it differs; any other is posted once
+
+
+def message(text: str, *blocks: Block | None) -> Message:
+    return Message(truncate(text, 1000), fit(blocks))
+
+
+def notice(text: str) -> Message:
+    return message(text, section(text, expand=True))

@@ -1,0 +1,108 @@
+"""The pieces that several cards share. Each gives mrkdwn in which users' text is inert."""
+
+from collections.abc import Iterable, Mapping
+
+from bot import wording
+from bot.slack.blocks import Block, section
+from bot.slack.manifest import COMMAND
+from bot.slack.text import code, inert
+from bot.wording import count_of
+from engine.views import BatchView, RunView, StepView
+from storage.batches import Cause
+
+DOT = "  ·  "
+BAR_WIDTH = 24
+CAUSES_SHOWN = 4
+MARKS = {
+    "succeeded": ":white_check_mark:",
+    "failed": ":x:",
+    "unknown": ":grey_question:",
+    "skipped": ":fast_forward:",
+    "cancelled": ":no_entry_sign:",
+    "cancelling": ":no_entry_sign:",
+    "pending": ":white_circle:",
+    "running": ":hourglass_flowing_sand:",
+    "paused": ":double_vertical_bar:",
+}
+
+
+def dotted(*parts: str | None) -> str:
+    return DOT.join(filter(None, parts))
+
+
+def titled(title: str, lines: Iterable[str]) -> Block | None:
+    """Nothing, if there are no lines."""
+    return section("\n".join([title, *shown]).strip(), expand=True) if (shown := list(lines)) else None
+
+
+def subject(run: RunView) -> str:
+    """ "*refunds* on *march.xlsx*"."""
+    on = f" on *{inert(run.record.file_name, 120)}*" if run.record.file_name else ""
+    return f"{'dry run of ' if run.record.dry_run else ''}*{inert(run.workflow, 80)}*{on}"
+
+
+def command(words: str) -> str:
+    return code(f"{COMMAND} {words}")
+
+
+def moment(epoch: float) -> str:
+    return f"<!date^{int(epoch)}^{{date_short_pretty}} at {{time}}|{wording.utc(epoch)}>"
+
+
+def counts(by_state: Mapping[str, int], *, pending: bool = False) -> str:
+    phrases = [(state, phrase) for state, phrase in wording.counts(by_state) if pending or state != "pending"]
+    return "     ".join(f"{MARKS[state]} *{phrase}*" if by_state[state] else phrase for state, phrase in phrases)
+
+
+def plain_counts(by_state: Mapping[str, int]) -> str:
+    return ", ".join(phrase for _, phrase in wording.counts(by_state))
+
+
+def bar(done: int, total: int) -> str:
+    filled = BAR_WIDTH * done // total if total else BAR_WIDTH
+    return f"`{'█' * filled}{'░' * (BAR_WIDTH - filled)}`  {done:,} of {count_of(total, 'row')}"
+
+
+def batch_title(run: RunView, batch: BatchView) -> str:
+    return "" if run.is_upload else f"*{inert(batch.label, 80)}*\n"
+
+
+def causes(batch: BatchView) -> Block | None:
+    lines = [f"• {_cause(cause)}" for cause in batch.errors[:CAUSES_SHOWN]]
+    if rest := batch.tally.failed + batch.tally.unknown - sum(cause.total for cause in batch.errors[:CAUSES_SHOWN]):
+        lines.append(f"• {count_of(rest, 'row')} with other errors")
+    return titled("", lines)
+
+
+def _cause(cause: Cause) -> str:
+    if cause.total == 1 and cause.rows:
+        return f"*Row {cause.rows[0]}:* {inert(cause.example, 300)}"
+    numbers = ", ".join(map(str, cause.rows)) + "…" * (cause.total > len(cause.rows))
+    return f"*{count_of(cause.total, 'row')}*{f' ({numbers})' if numbers else ''}: {inert(cause.cause, 300)}"
+
+
+def nested(run: RunView) -> Block | None:
+    if not (run.nested.failed or run.nested.unknown or run.nested.cancelled):
+        return None
+    return section(f":warning: In the batches that these rows started: {plain_counts(run.nested.counts())}")
+
+
+def step_line(step: StepView) -> str:
+    facts = [
+        step.kind if step.kind != step.id else None,
+        None if step.performed else "not performed",
+        f"waiting until {moment(step.until)}" if step.until else None,
+        wording.duration(step.seconds) if step.seconds is not None else None,
+        count_of(step.tries, "try") if step.tries > 1 else None,
+    ]
+    return "\u2003" * step.depth + f"{MARKS.get(step.state, '')} {dotted(f'*{inert(step.id, 80)}*', *facts)}"
+
+
+def reason(run: RunView) -> str | None:
+    """Why it paused or failed, unless the rows' own errors say so."""
+    return None if run.is_upload and run.has_ended and any(b.errors for b in run.batches) else run.record.reason
+
+
+def run_value(run: RunView) -> str:
+    """What a run's button carries. With the round in it, one from before a retry does nothing."""
+    return f"{run.id}:{run.record.round}"

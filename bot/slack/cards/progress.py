@@ -1,0 +1,94 @@
+"""The card of a run that has started."""
+
+from collections.abc import Iterator
+
+from bot import wording
+from bot.slack.blocks import Block, button, buttons, confirmation, context, section
+from bot.slack.cards import parts
+from bot.slack.cards.message import Message, message, notice
+from bot.slack.cards.parts import MARKS, dotted
+from bot.slack.text import inert
+from bot.wording import count_of
+from engine.views import BatchView, RunView
+
+STEPS_SHOWN, BATCHES_SHOWN = 20, 8
+_HEADINGS = {"running": "Running", "paused": "Paused:", "cancelling": "Cancelling", "cancelled": "Cancelled:"}
+
+
+def progress(run: RunView, trouble: str | None = None, *, in_full: bool) -> Message:
+    title = f"{_HEADINGS.get(run.state, 'Finished:')} {parts.subject(run)}"
+    mark = ":checkered_flag:" if run.has_ended else MARKS[run.state]
+    why = parts.reason(run) if in_full or is_asked_pause(run) else None
+    stuck = trouble and not run.has_ended
+    return message(
+        title,
+        section(f"{mark} {title}" + (f"\n>{inert(' '.join(why.split()), 600)}" if why else "")),
+        section(f":rotating_light: Waiting, since nothing can be stored: {inert(trouble or '')}") if stuck else None,
+        None if run.is_upload else parts.titled("", _steps(run)),
+        *(block for batch in run.batches[-BATCHES_SHOWN:] for block in _batch(run, batch, in_full)),
+        parts.nested(run),
+        buttons(*_controls(run)),
+        context(dotted(f"Run `{run.id}`", _starter(run), *_pace(run))),
+    )
+
+
+def is_asked_pause(run: RunView) -> bool:
+    """By a person, or at the end of their trial."""
+    return run.state == "paused" and (run.record.allowance == 0 or (run.record.reason or "").startswith("Paused by"))
+
+
+def pause_alert(run: RunView, *, in_full: bool) -> Message:
+    """Edits notify nobody, so a run that paused by itself says so in a message."""
+    why = f"\n>{inert(' '.join(run.record.reason.split()), 600)}" if in_full and run.record.reason else ""
+    return notice(
+        f"{MARKS['paused']} <@{run.record.starter}> {parts.subject(run)} has paused, and needs you.{why}\n"
+        f"Resume or cancel it on its card, or with {parts.command(f'resume {run.id}')}."
+    )
+
+
+def _starter(run: RunView) -> str:
+    starter = run.record.starter
+    return f"started by <@{starter}>" if starter.startswith(("U", "W")) else f"started from the {inert(starter)}"
+
+
+def _steps(run: RunView) -> Iterator[str]:
+    """Of a long workflow, those around the one that it has reached."""
+    reached = max((at for at, step in enumerate(run.steps) if step.started), default=0)
+    first = max(0, min(reached - STEPS_SHOWN // 2, len(run.steps) - STEPS_SHOWN))
+    if first:
+        yield f"_{count_of(first, 'earlier step')}_"
+    yield from map(parts.step_line, run.steps[first : first + STEPS_SHOWN])
+    if (later := len(run.steps) - first - STEPS_SHOWN) > 0:
+        yield f"_{count_of(later, 'later step')}_"
+
+
+def _batch(run: RunView, batch: BatchView, in_full: bool) -> Iterator[Block | None]:
+    bar = "" if run.has_ended else parts.bar(batch.tally.ended, batch.counts["total"]) + "\n"
+    yield section(parts.batch_title(run, batch) + bar + parts.counts(batch.counts))
+    yield parts.causes(batch) if in_full else None
+
+
+def _pace(run: RunView) -> Iterator[str]:
+    record = run.record
+    if run.has_ended and record.started and record.ended and record.round == 1:
+        yield f"took {wording.duration(record.ended - record.started)}"
+    elif run.state == "running" and record.start_at and not any(step.started for step in run.steps):
+        yield f"begins {parts.moment(record.start_at)}"
+    elif run.state == "running" and record.allowance is None:
+        batch = next((one for one in run.batches if one.tally.open), None)
+        if batch and batch.speed and batch.seconds_left:
+            yield f"{batch.speed:,.0f} rows a second" if batch.speed >= 2 else f"{batch.speed * 60:.3g} rows a minute"
+            yield f"about {wording.duration(max(batch.seconds_left, 1))} left"
+
+
+def _controls(run: RunView) -> Iterator[Block]:
+    value = parts.run_value(run)
+    if run.state == "running":
+        yield button("Pause", "pause", value)
+    if run.state == "paused":
+        yield button("Resume", "resume", value, style="primary")
+    if run.state in ("running", "paused"):
+        warning = "Steps under way will finish, and nothing more will start. What is done stays done."
+        yield button(
+            "Cancel", "cancel", value, style="danger", confirm=confirmation("Cancel this run?", warning, "Yes")
+        )

@@ -1,0 +1,34 @@
+"""What stands between an upload and its draft, with the choices that would settle it."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+
+from engine.errors import RowcallError
+from engine.request import RunRequest
+from engine.sheets.contract import Unsettled
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    option: str = ""  # "workflow", or a field of Reading; without one it is a refusal
+    choices: dict[str, str] = field(default_factory=dict)  # each value, and how a sample cell would then read
+    is_private: bool = False
+
+    @classmethod
+    def of(cls, error: RowcallError) -> "Question":
+        if isinstance(error, Unsettled) and error.choices:
+            return cls(str(error), error.option, error.choices)
+        return cls(str(error))
+
+    def answered(self, request: RunRequest, choice: str) -> RunRequest:
+        if self.option == "workflow":
+            return replace(request, workflow=choice)
+        return replace(request, reading=replace(request.reading, **{self.option: choice}))  # type: ignore[arg-type]
+
+    def pack(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def unpack(cls, packed: str) -> "Question":
+        return cls(**json.loads(packed))

@@ -1,0 +1,53 @@
+"""All that a card is drawn from, and how much of it its channel may see."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from bot.slack.cards.question import Question
+from engine.request import RunRequest
+from engine.views import RunView
+from storage.slack_cards import Card
+
+
+@dataclass(frozen=True)
+class Scene:
+    card: Card
+    run: RunView | None = None
+    trouble: str | None = None
+    repeated_by_retry: list[str] = field(default_factory=list)
+
+    @property
+    def starter(self) -> str:
+        return self.run.record.starter if self.run else self.card.person
+
+    @property
+    def question(self) -> Question | None:
+        return Question.unpack(self.card.question) if self.card.state == "asking" and self.card.question else None
+
+    @property
+    def file(self) -> tuple[str, int]:
+        """Its name and size."""
+        if self.card.request and (file := RunRequest.unpack(self.card.request).file):
+            return file.name, file.size
+        upload: dict[str, Any] = json.loads(self.card.upload or "{}")
+        return upload.get("name") or "The file", upload.get("size") or 0
+
+    @property
+    def shows_values(self) -> bool:
+        """Whether the channel may see cells, and errors, which quote them."""
+        is_private = self.card.is_private or (self.run and self.run.private) or ((q := self.question) and q.is_private)
+        return self._is_dm or not is_private
+
+    @property
+    def shows_results(self) -> bool:
+        """Whether it may see workbooks and outputs. Unasked, it gets back only what was shared there."""
+        if self._is_dm or not self.run:
+            return True
+        is_own_sheet = self.run.is_upload and not any(batch.forecast.outputs for batch in self.run.batches)
+        return self.shows_values and (is_own_sheet or self.run.private is False)
+
+    @property
+    def _is_dm(self) -> bool:
+        # The bot cannot post in other people's DMs, so whatever is meant for one goes to the starter's.
+        return self.card.channel.startswith("D")

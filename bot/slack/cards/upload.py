@@ -1,0 +1,175 @@
+"""An upload's card before anything has run: checking, a question, or the draft with its Start button."""
+
+from collections.abc import Iterator
+
+from bot import wording
+from bot.slack.blocks import Block, button, buttons, confirmation, context, section, select
+from bot.slack.cards.message import Message, message, notice
+from bot.slack.cards.parts import dotted, moment, titled
+from bot.slack.cards.question import Question
+from bot.slack.cards.scene import Scene
+from bot.slack.comment import read_comment
+from bot.slack.text import code, code_block, inert
+from bot.wording import count_of
+from engine.errors import shorten
+from engine.runs.forecast import Forecast
+from engine.sheets.contract import Report
+from engine.views import RunView
+
+TRIAL_ROWS = 3
+MOST_BUTTONS = 5
+FAULTS_SHOWN, STEPS_SHOWN, LINES_SHOWN = 4, 4, 8
+
+
+def checking(scene: Scene) -> Message:
+    return notice(f":mag: Checking every row of {_file(scene)}…")
+
+
+def discarded(scene: Scene) -> Message:
+    text = f":wastebasket: {_file(scene)} was discarded. Nothing ran."
+    return message(text, context(text))
+
+
+def asking(scene: Scene, question: Question, *, in_full: bool) -> Message:
+    if not in_full:
+        return notice(f":lock: {_file(scene)} is not ready to run. I told <@{scene.card.person}> more by DM.")
+    turn = _turn(scene)
+    title = f":page_facing_up: {_file(scene)}" if question.choices else f":warning: {_file(scene)} cannot run yet"
+    labels = [f"{value}: {sample}" if sample else value for value, sample in question.choices.items()]
+    choices = [(f"{turn}:{position}", label) for position, label in enumerate(labels)]
+    if not choices:
+        answers = [button("Check again", "check-again", turn)]
+    elif len(choices) > MOST_BUTTONS:
+        answers = [select("answer", choices, placeholder=f"Choose the {question.option}")]
+    else:
+        answers = [button(label, f"answer:{value}", value) for value, label in choices]
+    return message(
+        title,
+        section(f"{title}\n{inert(question.text)}", expand=True),
+        buttons(*answers, button("Discard", "dismiss", turn)),
+        context("Nothing has run."),
+    )
+
+
+def draft(scene: Scene, run: RunView, *, in_full: bool) -> Message:
+    report, forecast = run.batches[0].report, run.batches[0].forecast
+    title = f"{_file(scene)} is ready for *{inert(run.workflow, 80)}*"
+    if not forecast.to_run:
+        title = f"{_file(scene)} has no rows for *{inert(run.workflow, 80)}* to run"
+    source = [
+        report.sheet and in_full and f"sheet {inert(report.sheet, 60)}",
+        report.header_row and f"header in row {report.header_row}",
+    ]
+    return message(
+        title,
+        section(f":page_facing_up: {title}"),
+        context(dotted(count_of(report.total, "row"), *(str(fact) for fact in source if fact))),
+        titled("*What Start will do*", _plan(run, forecast, report if in_full else None)),
+        titled(f"*Row {forecast.first_row}, as an example*", _first_row(forecast)) if in_full else None,
+        _bad_cells(run, report, in_full),
+        _past(scene, run, forecast),
+        _changed(scene, forecast) if in_full else None,
+        titled("", _cautions(scene, run, report, in_full)),
+        buttons(
+            button("Start", "start", run.id, style="primary" if forecast.to_run else None) if report.total else None,
+            button(f"Try {TRIAL_ROWS} rows", "try", run.id) if forecast.to_run > TRIAL_ROWS else None,
+            button("Dry run", "dry-run", _turn(scene)) if forecast.to_run else None,
+            button("Discard", "discard", run.id),
+        ),
+        context(_footnote(scene, forecast, in_full)),
+    )
+
+
+def _file(scene: Scene) -> str:
+    return f"*{inert(scene.file[0], 120)}*"
+
+
+def _turn(scene: Scene) -> str:
+    return f"{scene.card.id}:{scene.card.turn}"
+
+
+def _plan(run: RunView, forecast: Forecast, report: Report | None) -> Iterator[str]:
+    if not forecast.to_run:
+        return
+    calls = inert(", ".join(map(wording.call, forecast.calls)), 600)
+    yield f"Run *{count_of(forecast.to_run, 'row')}*{calls and ': ' + calls}"
+    if run.request.start_at:
+        yield f"Not before {moment(run.request.start_at)}"
+    if report:
+        yield from (inert(wording.figures(figures), 200) for figures in report.figures[:LINES_SHOWN])
+        if inputs := [code(f"{name}={wording.value(value)}", 100) for name, value in run.request.inputs.items()]:
+            yield f"With {' '.join(inputs)}"
+
+
+def _first_row(forecast: Forecast) -> list[str]:
+    steps = [f"{label}: {shorten(text, 400)}" for label, text in forecast.first_steps]
+    more = [f"and {count_of(len(steps) - STEPS_SHOWN, 'more step')}"] if len(steps) > STEPS_SHOWN else []
+    return [code_block("\n".join(steps[:STEPS_SHOWN] + more), 2000)] if steps else []
+
+
+def _bad_cells(run: RunView, report: Report, in_full: bool) -> Block | None:
+    if not report.bad:
+        return None
+    lines = [f":x: *{count_of(report.bad, 'row')} with bad cells* will not run"]
+    for fault in report.faults[:FAULTS_SHOWN] if in_full else ():
+        example, more = fault.examples[0] if fault.examples else fault.cause, fault.count - 1
+        lines.append(f"• {inert(example, 250)}" + (f"  _and {more:,} more like it_" if more else ""))
+    if in_full and len(report.faults) > FAULTS_SHOWN:
+        lines.append(f"• {count_of(len(report.faults) - FAULTS_SHOWN, 'other cause')}")
+    return section("\n".join(lines), button("List all", "problems", run.id), expand=True)
+
+
+def _past(scene: Scene, run: RunView, forecast: Forecast) -> Block | None:
+    lines = [
+        f"{':arrow_forward:' if past.runs else ':fast_forward:'} *{count_of(past.count, 'row')}* {inert(past.reason)}"
+        for past in forecast.past[:LINES_SHOWN]
+    ]
+    way: Block | None
+    if run.request.again:
+        lines.append(":warning: *Rows that ran before will run again.*")
+        way = button("Leave those out", "not-again", _turn(scene))
+    elif any(past.fate != "other-steps" and not past.runs for past in forecast.past):
+        warning = "What was done for those rows will be done a second time. Nothing runs until you press Start."
+        way = button("Run them anyway", "again", _turn(scene), confirm=confirmation("Run them again?", warning, "Yes"))
+    else:
+        way = _afresh(scene) if any(not past.runs for past in forecast.past) else None
+    return section("\n".join(lines), way, expand=True) if lines else None
+
+
+def _changed(scene: Scene, forecast: Forecast) -> Block | None:
+    lines = [f":warning: {inert(wording.corrected(*change), 300)}" for change in forecast.changed.items()]
+    return section("\n".join(lines[:LINES_SHOWN]), _afresh(scene), expand=True) if lines else None
+
+
+def _afresh(scene: Scene) -> Block:
+    warning = "Unfinished rows will begin from their first step, so the steps that they had finished are done again."
+    return button("Start them afresh", "afresh", _turn(scene), confirm=confirmation("Start afresh?", warning, "Yes"))
+
+
+def _cautions(scene: Scene, run: RunView, report: Report, in_full: bool) -> Iterator[str]:
+    if report.hidden:
+        yield f":see_no_evil: *{count_of(report.hidden, 'hidden row')}* will be skipped"
+    if report.identical:
+        yield f":warning: *{count_of(report.identical, 'row')}* identical to an earlier one"
+    if not in_full:
+        return
+    if blanks := [f"{count:,} in {inert(name, 60)}" for name, count in report.blanks.items()]:
+        yield f":warning: *Empty cells:* {', '.join(blanks[:LINES_SHOWN])}{'…' * (len(blanks) > LINES_SHOWN)}"
+    comment = read_comment(scene.card.comment)
+    if comment.problem:
+        yield f":warning: Nothing in the comment is used. {inert(comment.problem, 300)}"
+    for name in sorted(comment.pairs.keys() - run.request.inputs.keys())[:LINES_SHOWN]:
+        yield f":warning: {code(name + '=…', 80)} in the comment is not an input, and is not used"
+    yield from (f":information_source: {inert(note, 300)}" for note in report.notes[:LINES_SHOWN])
+    if others := [name for name in report.sheets if name != report.sheet]:
+        yield f":information_source: Other sheets are not read: {inert(', '.join(others), 200)}"
+
+
+def _footnote(scene: Scene, forecast: Forecast, in_full: bool) -> str:
+    sentences = [
+        "Nothing has run yet.",
+        forecast.to_run > TRIAL_ROWS and f"*Try {TRIAL_ROWS} rows* runs them for real, then pauses.",
+        forecast.to_run > 0 and "*Dry run* changes nothing.",
+        not in_full and f":lock: <@{scene.card.person}> has the details by DM.",
+    ]
+    return " ".join(sentence for sentence in sentences if sentence)

@@ -1,0 +1,24 @@
+"""What an upload's comment may be saying. It may also be mere talk, so nothing in it is an error."""
+
+import re
+from typing import NamedTuple
+
+from bot.slack.text import parse
+from engine.errors import Refused
+
+_MENTION = re.compile(r"<[@!][^<>]*>[:,]?")
+
+
+class Comment(NamedTuple):
+    words: list[str]  # without mentions or a leading "run"
+    pairs: dict[str, str]
+    problem: str | None = None  # why nothing in it could be read
+
+
+def read_comment(text: str) -> Comment:
+    try:
+        typed = parse(_MENTION.sub(lambda found: found[0] if text[: found.start()].endswith("=") else " ", text))
+    except Refused as refusal:
+        return Comment([], {}, str(refusal))
+    is_command = len(typed.words) == 2 and typed.words[0].lower() == "run"
+    return Comment(typed.words[is_command:], typed.pairs)

@@ -1,0 +1,174 @@
+"""From a stored upload or command to a draft, or to the question that stands in its way.
+
+A card is `checking` on disk for as long as this works on it, so the next start picks up what a crash left.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import json
+from dataclasses import replace
+
+import structlog
+
+from bot.slack import files
+from bot.slack.cards.question import Question
+from bot.slack.choosing import Undecided, choose
+from bot.slack.client import SlackApi
+from bot.slack.failures import PASSING, pause_after
+from bot.slack.people import SlackDirectory
+from bot.slack.publisher import Publisher
+from bot.slack.tasks import Tasks
+from engine.access import Forbidden
+from engine.engine import Engine
+from engine.errors import Refused, RowcallError
+from engine.files import MOST_BYTES
+from engine.people import Person
+from engine.request import RunRequest
+from engine.sheets.contract import SheetFile
+from storage import runs, slack_cards
+from storage.slack_cards import Card, NewCard
+
+log = structlog.get_logger()
+
+CHECKS_AT_ONCE = 3
+MOST_TRIES = 12  # about four minutes of Slack being down
+
+
+class Drafts:
+    def __init__(self, engine: Engine, api: SlackApi, directory: SlackDirectory, publisher: Publisher) -> None:
+        self._engine = engine
+        self._db = engine.db
+        self._api = api
+        self._directory = directory
+        self._publisher = publisher
+        self._tasks = Tasks()
+        self._room = asyncio.Semaphore(CHECKS_AT_ONCE)
+
+    async def recover(self) -> None:
+        for card_id in await self._db.read(slack_cards.unchecked):
+            self._tasks.spawn(self._check(card_id))
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    async def add(self, new: NewCard) -> Card:
+        """Returns once it is stored; its card tells the rest. An origin that has come before keeps its card."""
+        card, is_new = await self._db.write(slack_cards.add, new)
+        if is_new:
+            self._tasks.spawn(self._check(card.id))
+        return card
+
+    async def launch(self, person: Person, channel: str, request: RunRequest, origin: str) -> None:
+        """Starts a run without a sheet. A refusal is raised, and the channel sees nothing of it."""
+        new = NewCard(origin, person.id, channel, request=request.pack(), starts_itself=True)
+        card, is_new = await self._db.write(slack_cards.add, new)
+        if is_new:
+            try:
+                await self._prepare(card.id)
+            except Exception:
+                await self._db.write(slack_cards.conclude, card.id, "ignored")
+                raise
+            self._publisher.redraw(card.id)
+
+    async def card_for(self, person: Person, card_id: int) -> Card:
+        """Raises Refused unless the person may change it."""
+        card = await self._db.read(slack_cards.get, card_id)
+        if card.run_id:
+            await self._engine.access.require_steering(person, await self._db.read(runs.get, card.run_id))
+        elif person.id != card.person and not await self._engine.access.is_admin(person):
+            raise Forbidden("This upload is someone else's. Ask them, or upload the file yourself.")
+        return card
+
+    async def change(self, card_id: int, turn: int, request: RunRequest | None) -> None:
+        """Replaces the draft of that turn with one for this request. With None, begins again from the download."""
+        if await self._db.write(slack_cards.reopen, card_id, turn, request.pack() if request else None):
+            self._tasks.spawn(self._check(card_id))
+
+    async def _check(self, card_id: int) -> None:
+        self._publisher.redraw(card_id)
+        for tries in itertools.count(1):
+            try:
+                async with self._room:
+                    await self._prepare(card_id)
+            except Exception as error:
+                if isinstance(error, PASSING) and tries < MOST_TRIES:
+                    await asyncio.sleep(pause_after(tries))
+                    continue
+                await self._ask(card_id, error)
+            break
+        self._publisher.redraw(card_id)
+
+    async def _prepare(self, card_id: int) -> None:
+        card = await self._db.read(slack_cards.get, card_id)
+        person = await self._directory.find(card.person) or Person(card.person, is_member=False)
+        if (run := await self._started_or_discarded(card, person)) is None:
+            card = await self._db.write(slack_cards.next_turn, card_id)
+            if (request := await self._request(card, person)) is None:
+                await self._db.write(slack_cards.conclude, card_id, "ignored")
+                return
+            run = (await self._engine.prepare(person, request, _draft_origin(card))).record
+            if card.starts_itself:
+                await self._engine.start(person, run.code)
+        await self._db.write(slack_cards.conclude, card_id, "ready", run.id)
+
+    async def _started_or_discarded(self, card: Card, person: Person) -> runs.Run | None:
+        """Discards the last turn's draft, whole or half made. If Start came first, that run keeps the card."""
+        if (last := await self._db.read(runs.with_origin, _draft_origin(card))) is None:
+            return None
+        with contextlib.suppress(Refused):
+            await self._engine.discard(person, last.code)
+        return None if (await self._db.read(runs.get, last.id)).state == "discarded" else last
+
+    async def _request(self, card: Card, person: Person) -> RunRequest | None:
+        """With its workflow settled. None for a file that has nothing to do with Rowcall."""
+        if card.request is None:
+            return await self._download(card, person)
+        request = RunRequest.unpack(card.request)
+        if request.file and not request.workflow:
+            sheet = SheetFile(self._engine.files.path(request.file), request.file.name)
+            request = await choose(self._engine, person, sheet, request, card.comment)
+            await self._store(card, request)
+        return request
+
+    async def _download(self, card: Card, person: Person) -> RunRequest | None:
+        if not card.is_wanted and not await self._engine.access.runnable_by(person):
+            return None
+        upload = await files.describe(self._api, json.loads(card.upload or "{}"))
+        sheet = SheetFile(self._engine.files.scratch(), upload.get("name") or "upload")
+        if not card.is_wanted and not files.is_sheet(sheet.name):
+            return None
+
+        async def keep(request: RunRequest) -> RunRequest:
+            request = replace(request, file=await self._engine.files.keep(sheet.path, sheet.name))
+            await self._store(card, request)
+            return request
+
+        try:
+            await files.download(self._api, upload, sheet.path, most_bytes=MOST_BYTES)
+            return await keep(await choose(self._engine, person, sheet, RunRequest(""), card.comment))
+        except Undecided as undecided:
+            if card.is_wanted or undecided.concerns_us:
+                await keep(undecided.request)
+            raise
+        finally:
+            sheet.path.unlink(missing_ok=True)
+
+    async def _store(self, card: Card, request: RunRequest) -> None:
+        await self._db.write(slack_cards.set_request, card.id, request.pack())
+        self._publisher.redraw(card.id)
+
+    async def _ask(self, card_id: int, error: Exception) -> None:
+        card = await self._db.read(slack_cards.get, card_id)
+        if not isinstance(error, RowcallError):
+            log.error("a check broke", card=card_id, exc_info=error)
+            error = Refused("The check broke inside Rowcall. Its log tells an admin why.")
+        question = error.question if isinstance(error, Undecided) else Question.of(error)
+        if card.request and (workflow := RunRequest.unpack(card.request).workflow):
+            question = replace(question, is_private=await self._engine.workflows.is_private(workflow))
+        state = "asking" if card.is_wanted else "ignored"
+        await self._db.write(slack_cards.conclude, card_id, state, None, question.pack())
+
+
+def _draft_origin(card: Card) -> str:
+    return f"{card.origin}:{card.turn}"

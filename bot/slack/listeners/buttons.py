@@ -1,0 +1,146 @@
+"""Clicks and forms. A new one is a function, and its line in ACTIONS or FORMS.
+
+Anyone who sees a button can press it, twice, or next week. So the engine checks each click, and one that comes too
+late only brings its card up to date.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from bot.slack.cards.closing import settling_form
+from bot.slack.cards.message import notice
+from bot.slack.cards.parts import plain_counts
+from bot.slack.cards.question import Question
+from bot.slack.cards.upload import TRIAL_ROWS
+from bot.slack.context import Asker, Context
+from engine.access import Forbidden
+from engine.engine import Engine
+from engine.errors import Refused
+from engine.people import Person
+from engine.request import RunRequest
+from engine.views import RunView
+from storage import slack_cards
+from storage.slack_cards import Card, NewCard
+from storage.states import ENDED_RUNS
+
+Action = Callable[[Context, Asker, str], Awaitable[None]]
+"""It is given the button's value, or the chosen option's."""
+Form = Callable[[Context, Asker, dict[str, Any]], Awaitable[None]]
+"""It is given the submitted view."""
+
+REPLACED = "That card is out of date, so nothing was started. Use the card as it is now, or upload the file again."
+
+
+def _steering(steer: Callable[[Engine, Person, str], Awaitable[RunView]], *states: str) -> Action:
+    """For a button that is offered in those states, and whose value is a run's id, with its round once it has one."""
+
+    async def action(context: Context, asker: Asker, value: str) -> None:
+        code, _, round_shown = value.partition(":")
+        before = (await context.engine.inspect(asker.person, code)).record
+        if before.state == "discarded" and steer is not Engine.discard:
+            raise Refused(REPLACED)
+        if before.state not in states or before.round != int(round_shown or 0):
+            context.publisher.run_changed(before.id)
+            return
+        try:
+            await steer(context.engine, asker.person, code)
+        except Refused as refusal:
+            came_second = (await context.engine.records.run(code)).record.revision != before.revision
+            if isinstance(refusal, Forbidden) or not came_second:
+                raise
+
+    return action
+
+
+async def _current_card(context: Context, asker: Asker, value: str) -> Card | None:
+    """For a button whose value begins with a card's id and its turn."""
+    card_id, turn, *_ = map(int, value.split(":"))
+    card = await context.drafts.card_for(asker.person, card_id)
+    if card.turn == turn and card.state in ("asking", "ready"):
+        return card
+    context.publisher.redraw(card_id)
+    return None
+
+
+def _changing(**options: Any) -> Action:
+    """For a button that checks the upload again, with these options."""
+
+    async def action(context: Context, asker: Asker, value: str) -> None:
+        if card := await _current_card(context, asker, value):
+            request = replace(RunRequest.unpack(card.request), **options) if card.request else None
+            await context.drafts.change(card.id, card.turn, request)
+
+    return action
+
+
+async def _answer(context: Context, asker: Asker, value: str) -> None:
+    if (card := await _current_card(context, asker, value)) and card.question and card.request:
+        question = Question.unpack(card.question)
+        choice = list(question.choices)[int(value.rpartition(":")[2])]
+        await context.drafts.change(card.id, card.turn, question.answered(RunRequest.unpack(card.request), choice))
+
+
+async def _dismiss(context: Context, asker: Asker, value: str) -> None:
+    if card := await _current_card(context, asker, value):
+        await context.engine.db.write(slack_cards.dismiss, card.id, card.turn)
+        context.publisher.redraw(card.id)
+
+
+async def _dry_run(context: Context, asker: Asker, value: str) -> None:
+    """A run with a card of its own, so that the draft keeps its Start button."""
+    if (card := await _current_card(context, asker, value)) and card.request:
+        request = replace(RunRequest.unpack(card.request), dry_run=True, start_at=None)
+        await context.engine.access.require_run(asker.person, request.workflow)
+        origin = f"dry-run:{card.id}:{card.turn}"
+        new = NewCard(origin, asker.person.id, card.channel, card.thread_ts, request=request.pack(), starts_itself=True)
+        dry = await context.drafts.add(new._replace(is_private=card.is_private))
+        if dry.run_id and (run := await context.engine.records.run(dry.run_id)).has_ended:
+            await context.tell(asker, notice(f"This card has had its dry run, `{run.id}`: {plain_counts(run.counts)}."))
+
+
+async def _problems(context: Context, asker: Asker, value: str) -> None:
+    run = await context.engine.inspect(asker.person, value)
+    if run.state == "discarded":
+        raise Refused(REPLACED)
+    await context.hand_over(asker, f"problems-{run.id}.txt", partial(context.engine.records.write_problems, run.id))
+
+
+async def _settle_singly(context: Context, asker: Asker, value: str) -> None:
+    run = await context.engine.inspect(asker.person, value.partition(":")[0])
+    if not any(batch.unknown_rows for batch in run.batches):
+        raise Refused(f"The unknown rows of run {run.id} have been settled.")
+    await context.api.call("views.open", trigger_id=asker.trigger_id, view=settling_form(run))
+
+
+async def _settle(context: Context, asker: Asker, view: dict[str, Any]) -> None:
+    chosen = {row: entry[row].get("selected_option") for row, entry in view["state"]["values"].items()}
+    for word in ("done", "again"):
+        if rows := [row for row, option in chosen.items() if option and option["value"] == word]:
+            await context.engine.settle(asker.person, view["private_metadata"], done=word == "done", rows=rows)
+
+
+ACTIONS: dict[str, Action] = {
+    "answer": _answer,
+    "dismiss": _dismiss,
+    "check-again": _changing(),
+    "again": _changing(again=True),
+    "not-again": _changing(again=False),
+    "afresh": _changing(afresh=True),
+    "problems": _problems,
+    "dry-run": _dry_run,
+    "start": _steering(Engine.start, "draft"),
+    "try": _steering(partial(Engine.start, limit=TRIAL_ROWS), "draft"),
+    "discard": _steering(Engine.discard, "draft"),
+    "pause": _steering(Engine.pause, "running"),
+    "resume": _steering(Engine.resume, "paused"),
+    "cancel": _steering(Engine.cancel, "running", "paused"),
+    "retry": _steering(Engine.retry, *ENDED_RUNS),
+    "settle-again": _steering(partial(Engine.settle, done=False), *ENDED_RUNS),
+    "settle-done": _steering(partial(Engine.settle, done=True), *ENDED_RUNS),
+    "settle-singly": _settle_singly,
+}
+FORMS: dict[str, Form] = {
+    "settle": _settle,
+}

@@ -1,0 +1,134 @@
+"""The words after /rowcall. A new command is a function, and its line in COMMANDS."""
+
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple
+
+from bot.slack.blocks import section
+from bot.slack.cards import lookups, parts
+from bot.slack.cards.closing import confirm_retry, workbook_name
+from bot.slack.cards.message import Message, message, notice
+from bot.slack.context import Asker, Context
+from bot.slack.manifest import COMMAND
+from bot.slack.text import Typed, parse
+from engine.codes import parse_helper_code
+from engine.errors import Refused, did_you_mean, shorten
+from engine.request import RunRequest
+from engine.views import RunView
+from engine.workflow.outline import outline
+
+
+class Command(NamedTuple):
+    obey: Callable[[Context, Asker, Typed], Awaitable[Message | None]]  # what it gives is told privately
+    usage: str  # each CAPITAL word takes a typed one, which is optional after a [
+    purpose: str
+
+
+async def obey(context: Context, asker: Asker, text: str) -> None:
+    typed = parse(text)
+    name, *words = typed.words or ["help"]
+    if (command := COMMANDS.get(name := name.lower().removeprefix("--"))) is None:
+        if name in await context.engine.access.runnable_by(asker.person):
+            raise Refused(f"'{name}' is a workflow. To run it, type {COMMAND} run {name}")
+        mend = did_you_mean(name, COMMANDS) or f" {COMMAND} help lists them."
+        raise Refused(f"There is no command '{shorten(name)}'.{mend}")
+    least, most = (len(re.findall("[A-Z]+", usage)) for usage in (command.usage.partition("[")[0], command.usage))
+    if not least <= len(words) <= most or (typed.pairs and "=" not in command.usage):
+        quoting = ' Put "quotes" around a value with spaces.' if typed.pairs and "=" in command.usage else ""
+        raise Refused(f"Type it like this: {COMMAND} {name} {command.usage}".strip() + "." + quoting)
+    if answer := await command.obey(context, asker, Typed(words, typed.pairs)):
+        await context.tell(asker, answer)
+
+
+def help_message() -> Message:
+    lines = [f"{parts.command(f'{name} {one.usage}')}  {one.purpose}" for name, one in COMMANDS.items()]
+    return message(
+        "How to use Rowcall",
+        section(
+            "*Upload a spreadsheet* to a channel that I am in, or send it to me. I check every row and show what "
+            "would happen. Nothing runs until you press *Start*.\n"
+            "Its comment can name the workflow and give inputs: `refunds reason=recall`"
+        ),
+        parts.titled("", lines),
+    )
+
+
+async def _help(context: Context, asker: Asker, typed: Typed) -> Message:
+    return help_message()
+
+
+async def _list(context: Context, asker: Asker, typed: Typed) -> Message:
+    return lookups.workflow_list(await context.engine.workflows.checked(asker.person))
+
+
+async def _show(context: Context, asker: Asker, typed: Typed) -> Message:
+    runnable = await context.engine.workflows.runnable(asker.person, typed.words[0])
+    return lookups.outline(runnable.program.name, outline(runnable.program, runnable.needs.implied))
+
+
+async def _run(context: Context, asker: Asker, typed: Typed) -> None:
+    request = RunRequest(typed.words[0], dict(typed.pairs))
+    await context.drafts.launch(asker.person, asker.channel or asker.person.id, request, f"command:{asker.trigger_id}")
+
+
+async def _status(context: Context, asker: Asker, typed: Typed) -> Message:
+    engine = context.engine
+    if not typed.words:
+        return lookups.run_list(await engine.runs_of(asker.person))
+    named, *row = typed.words
+    run = await engine.inspect(asker.person, named)
+    if row and not re.fullmatch("[0-9]{1,9}", row[0]):
+        raise Refused(f"'{shorten(row[0])}' is not a row. Give its number as the sheet shows it.")
+    if row or parse_helper_code(named):
+        return lookups.row_status(await engine.records.row(named, int(row[0]) if row else None))
+    return lookups.run_status(run, await engine.records.steps(run.id), engine.trouble)
+
+
+def _steered(run: RunView, how: str) -> Message:
+    return notice(f"Run `{run.id}`, {parts.subject(run)}, {how}.")
+
+
+async def _pause(context: Context, asker: Asker, typed: Typed) -> Message:
+    return _steered(await context.engine.pause(asker.person, typed.words[0]), "is paused")
+
+
+async def _resume(context: Context, asker: Asker, typed: Typed) -> Message:
+    return _steered(await context.engine.resume(asker.person, typed.words[0]), "is running again")
+
+
+async def _cancel(context: Context, asker: Asker, typed: Typed) -> Message:
+    return _steered(await context.engine.cancel(asker.person, typed.words[0]), "stops once the steps under way finish")
+
+
+async def _retry(context: Context, asker: Asker, typed: Typed) -> Message:
+    run = await context.engine.inspect(asker.person, typed.words[0])
+    if run.can_retry and (repeated := await context.engine.repeated_by_retry(run.id)):
+        if not run.has_ended:
+            raise Refused(f"Run {run.id} has not ended. Retry it then, since that may repeat finished steps.")
+        return confirm_retry(run, repeated)
+    return _steered(await context.engine.retry(asker.person, run.id), "goes on from where it stopped")
+
+
+async def _results(context: Context, asker: Asker, typed: Typed) -> Message | None:
+    run = await context.engine.inspect(asker.person, typed.words[0])
+    if not run.batches or not run.record.started:
+        return await _status(context, asker, typed)
+    for batch in run.batches:
+        write = partial(context.engine.records.write_results, run.id, batch_id=batch.id)
+        await context.hand_over(asker, workbook_name(run, batch), write)
+    return None
+
+
+COMMANDS = {
+    "list": Command(_list, "", "the workflows that you may run"),
+    "show": Command(_show, "WORKFLOW", "what one needs, and what it does"),
+    "run": Command(_run, "WORKFLOW [name=value…]", "run it once, now, without a sheet"),
+    "status": Command(_status, "[ID [ROW]]", "your runs, one run, or one row step by step"),
+    "pause": Command(_pause, "ID", "start no more steps for now"),
+    "resume": Command(_resume, "ID", "go on after a pause"),
+    "cancel": Command(_cancel, "ID", "give up what is left"),
+    "retry": Command(_retry, "ID", "try again what failed or was cancelled"),
+    "results": Command(_results, "ID", "get the results workbook by DM"),
+    "help": Command(_help, "", "this list"),
+}

@@ -1,0 +1,37 @@
+"""Messages. One with a spreadsheet becomes a card; the rest get an answer only when they are meant for Rowcall."""
+
+import json
+from typing import Any
+
+from bot.slack import files
+from bot.slack.context import Asker, Context
+from bot.slack.listeners.commands import help_message
+from engine.people import Person
+from storage.slack_cards import NewCard
+
+_WRITTEN_BY_SOMEONE = (None, "file_share", "thread_broadcast")
+
+
+async def receive(context: Context, event: dict[str, Any], *, is_shared: bool) -> None:
+    """Returns once every upload in it is stored."""
+    if event.get("subtype") not in _WRITTEN_BY_SOMEONE or not (user := event.get("user")):
+        return
+    channel, comment = event["channel"], event.get("text") or ""
+    is_mentioned = f"<@{(await context.api.identity()).user_id}" in comment
+    is_addressed = (event.get("channel_type") == "im" or is_mentioned) and not event.get("bot_id")
+    for file in event.get("files") or ():
+        # In a channel shared with another organisation, a file comes without its name.
+        if is_addressed or "name" not in file or files.is_sheet(file["name"] or ""):
+            new = NewCard(
+                origin=f"upload:{channel}:{event['ts']}:{file['id']}",
+                person=user,
+                channel=channel,
+                thread_ts=event.get("thread_ts"),
+                upload=json.dumps({key: file[key] for key in files.NEEDED_TO_DOWNLOAD if key in file}),
+                comment=comment,
+                is_wanted=is_addressed,
+                is_private=is_shared,
+            )
+            await context.drafts.add(new)
+    if is_addressed and not event.get("files") and not event.get("thread_ts"):
+        context.serve(Asker(Person(user, is_member=False), channel), lambda asker: context.tell(asker, help_message()))

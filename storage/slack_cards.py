@@ -1,0 +1,113 @@
+"""Uploads and commands in Slack, each with the run that it has led to."""
+
+import time
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from storage.states import ACTIVE_RUNS, listed
+
+
+class NewCard(NamedTuple):
+    origin: str
+    person: str
+    channel: str
+    thread_ts: str | None = None
+    upload: str | None = None
+    comment: str = ""
+    request: bytes | None = None
+    is_wanted: bool = True
+    is_private: bool = False
+    starts_itself: bool = False
+
+
+class Card(NamedTuple):
+    id: int
+    origin: str
+    person: str
+    channel: str
+    thread_ts: str | None
+    upload: str | None
+    comment: str
+    request: bytes | None
+    is_wanted: bool
+    is_private: bool
+    starts_itself: bool
+    state: str
+    turn: int
+    question: str | None
+    run_id: int | None
+    revision: int
+
+
+_SELECT = f"SELECT {', '.join(Card._fields)} FROM slack_cards"
+
+
+def add(db: Connection, card: NewCard) -> tuple[Card, bool]:
+    """The origin's card, and whether it is new."""
+    columns, marks = ", ".join(NewCard._fields), ", ".join("?" * len(card))
+    added = db.execute(
+        f"INSERT INTO slack_cards ({columns}, created) VALUES ({marks}, ?) ON CONFLICT (origin) DO NOTHING",
+        (*card, time.time()),
+    )
+    return Card(*db.execute(f"{_SELECT} WHERE origin = ?", (card.origin,)).fetchone()), added.rowcount == 1
+
+
+def get(db: Connection, card_id: int) -> Card:
+    return Card(*db.execute(f"{_SELECT} WHERE id = ?", (card_id,)).fetchone())
+
+
+def of_runs(db: Connection, run_ids: list[int]) -> list[Card]:
+    found = (db.execute(f"{_SELECT} WHERE run_id = ?", (run_id,)).fetchone() for run_id in run_ids)
+    return [Card(*row) for row in found if row]
+
+
+def unchecked(db: Connection) -> list[int]:
+    return [card_id for (card_id,) in db.execute("SELECT id FROM slack_cards WHERE state = 'checking' ORDER BY id")]
+
+
+def undrawn(db: Connection) -> list[int]:
+    """Those of which Slack may not have the latest, ended runs first."""
+    query = f"""SELECT card.id FROM slack_cards card LEFT JOIN runs ON runs.id = card.run_id
+        WHERE card.state != 'ignored' AND (card.run_id IS NULL OR runs.id IS NOT NULL) AND (
+            runs.state IN {listed(ACTIVE_RUNS)} OR drawn IS NOT card.revision || ':' || coalesce(runs.revision, 0))
+        ORDER BY runs.ended IS NULL, card.id"""
+    return [card_id for (card_id,) in db.execute(query)]
+
+
+def mark_drawn(db: Connection, card_id: int, revision: int, run_revision: int) -> None:
+    db.execute("UPDATE slack_cards SET drawn = ? WHERE id = ?", (f"{revision}:{run_revision}", card_id))
+
+
+def _change(db: Connection, card_id: int, assignments: str, *values: object) -> Card:
+    db.execute(f"UPDATE slack_cards SET {assignments}, revision = revision + 1 WHERE id = ?", (*values, card_id))
+    return get(db, card_id)
+
+
+def next_turn(db: Connection, card_id: int) -> Card:
+    return _change(db, card_id, "turn = turn + 1, run_id = NULL, question = NULL")
+
+
+def set_request(db: Connection, card_id: int, request: bytes) -> Card:
+    return _change(db, card_id, "request = ?, is_wanted = 1", request)
+
+
+def make_private(db: Connection, card_id: int) -> Card:
+    return _change(db, card_id, "is_private = 1")
+
+
+def conclude(db: Connection, card_id: int, state: str, run_id: int | None = None, question: str | None = None) -> Card:
+    return _change(db, card_id, "state = ?, run_id = ?, question = ?", state, run_id, question)
+
+
+def reopen(db: Connection, card_id: int, turn: int, request: bytes | None) -> bool:
+    """To be checked again. False if the card has moved on since that turn."""
+    card = get(db, card_id)
+    if is_current := card.turn == turn and card.state in ("asking", "ready"):
+        _change(db, card_id, "state = 'checking', request = ?", request)
+    return is_current
+
+
+def dismiss(db: Connection, card_id: int, turn: int) -> None:
+    """Drops a question that is still open."""
+    if (card := get(db, card_id)).turn == turn and card.state == "asking":
+        _change(db, card_id, "state = 'discarded'")

@@ -1,0 +1,33 @@
+"""What each card has sent to Slack. A post is stored before it leaves, so that nothing is sent twice."""
+
+import time
+from sqlite3 import Connection
+from typing import NamedTuple
+
+
+class Post(NamedTuple):
+    key: str
+    channel: str
+    thread_ts: str | None
+    tried: float
+    ts: str | None
+    spent: str | None
+
+
+def of_card(db: Connection, card_id: int) -> dict[str, Post]:
+    query = f"SELECT {', '.join(Post._fields)} FROM slack_posts WHERE card_id = ?"
+    return {row[0]: Post(*row) for row in db.execute(query, (card_id,))}
+
+
+def begin(db: Connection, card_id: int, key: str, channel: str, thread_ts: str | None, spent: str | None) -> Post:
+    post = Post(key, channel, thread_ts, time.time(), None, spent)
+    db.execute(f"REPLACE INTO slack_posts (card_id, {', '.join(Post._fields)}) VALUES (?{', ?' * 6})", (card_id, *post))
+    return post
+
+
+def arrived(db: Connection, card_id: int, key: str, channel: str, ts: str) -> None:
+    db.execute("UPDATE slack_posts SET channel = ?, ts = ? WHERE card_id = ? AND key = ?", (channel, ts, card_id, key))
+
+
+def retired(db: Connection, card_id: int, key: str) -> None:
+    db.execute("UPDATE slack_posts SET spent = NULL WHERE card_id = ? AND key = ?", (card_id, key))
