@@ -81,7 +81,8 @@ class EmbeddedHost:
         except Failure as failure:
             outcome = Outcome("failed", str(failure), failure.cause, None, failure.keys)
         except Overdue as overdue:
-            outcome = Outcome("failed", overdue.deadline.message, overdue.deadline.message, overdue=True)
+            message = overdue.deadline.message
+            outcome = Outcome("failed", message, message, None, scope.rewound(), overdue=True)
         except Doubt as doubt:
             outcome = Outcome("unknown", str(doubt), doubt.cause)
         except Unforeseen:
@@ -225,10 +226,10 @@ class EmbeddedHost:
         rest, left = self.resting(), len(arms)
         rest.busy += left - 1
 
-        async def strand(arm: Coroutine[Any, Any, T]) -> T:
+        async def strand(arm: Coroutine[Any, Any, T]) -> tuple[T]:
             nonlocal left
             try:
-                return await arm
+                return (await arm,)  # wrapped, since an arm's result may itself be an exception
             finally:
                 left -= 1
                 if left:  # the last one carries on as the run itself
@@ -240,11 +241,14 @@ class EmbeddedHost:
                 errors,
                 key=lambda error: (isinstance(error, Parked), isinstance(error, Halted), not isinstance(error, Doubt)),
             )
-        return [result for result in results if not isinstance(result, BaseException)]
+        return [result[0] for result in results if not isinstance(result, BaseException)]
 
     def turn(
         self, program: Program, key: str, deadline: Deadline | None
     ) -> contextlib.AbstractAsyncContextManager[None]:
+        call = self.journal.get(key.removesuffix(">"))
+        if call and call.state in ("succeeded", "failed"):
+            return contextlib.nullcontext()  # only replayed, and a later call of this same run may have the turn
         return self.live.runtime.turns.held(self, program.name, key, deadline)
 
     async def program(self, name: str, caller: Program) -> Program:

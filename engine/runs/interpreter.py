@@ -52,19 +52,27 @@ class Scope:
         self.deadline = deadline
         self.jumps = 0
         self.last_failed: list[str] = []
-        self.batches: dict[str, tuple[Step, str]] = {}  # complete-immediately steps, by id, with their keys
+        self.batches: dict[str, Step] = {}  # the visits to complete-immediately steps, by key
         self.publishers: dict[str, Step] = {}  # whose outputs stand under each prefix
         self.since_checkpoint: list[str] = []
 
     async def run(self, path: str = "") -> Outputs:
         """The workflow's outputs, or its Failure."""
         workflow = self.program.workflow
-        if workflow.deadline is None:
-            return await (self._run(path) if workflow.concurrent else self._run_in_turn(path))
-        return await self._by_deadline(
-            f"{path}:deadline", workflow.deadline, "the deadline passed",
-            lambda: self._run(path) if workflow.concurrent else self._run_in_turn(path),
-        )  # fmt: skip
+        work = self._run if workflow.concurrent else self._run_in_turn
+        try:
+            if workflow.deadline is None:
+                return await work(path)
+            return await self._by_deadline(
+                f"{path}:deadline", workflow.deadline, "the deadline passed", lambda: work(path)
+            )
+        except Failure as failure:
+            failure.keys += self.rewound()
+            raise
+
+    def rewound(self) -> list[str]:
+        """The steps that a retry goes back over."""
+        return list(map(Rewind, self.since_checkpoint))
 
     async def _run_in_turn(self, path: str) -> Outputs:
         if any(caller.name == self.program.name for caller in self.callers):
@@ -83,9 +91,6 @@ class Scope:
             return await self.render(f"{path}outputs", rendered, workflow.outputs) if workflow.outputs else {}
         except BadValue as error:
             raise Failure(str(error), error.cause).within("outputs", in_cause=True) from None
-        except Failure as failure:
-            failure.keys += map(Rewind, self.since_checkpoint)
-            raise
 
     async def run_steps(self, steps: list[Step], path: str, rewinds: bool = False) -> None:
         visits: dict[int, int] | None = {} if self.program.jumps else None
@@ -100,6 +105,9 @@ class Scope:
                 position += 1
             except Jump as jump:
                 position = await self._land(jump, steps, position)
+            except (Failure, Ending):
+                self.forget(*steps[position + 1 :])
+                raise
 
     async def _visit(self, step: Step, key: str, visits: dict[int, int] | None, position: int, rewinds: bool) -> None:
         host, body = self.host, cast(Any, step.body)
@@ -175,14 +183,13 @@ class Scope:
 
     async def _land(self, jump: Jump, steps: list[Step], position: int) -> int:
         target = next((n for n, step in enumerate(steps) if step.id == jump.target), None)
+        self.forget(*steps[position + 1 : target])
         if target is None:
             raise jump
         self.jumps += 1
         if self.jumps > MOST_JUMPS:
             message = f"the run made over {MOST_JUMPS:,} jumps, the last to '{jump.target}'. Add an `if` that ends them"
             raise Ending(Failure(message, message))
-        for passed_over in steps[position + 1 : target]:
-            self.forget(passed_over)
         await self.host.breathe(self.deadline)
         return target
 
@@ -222,9 +229,9 @@ class Scope:
                 names[name] = f"{prefix}--{field_name(name)}"
             fields[names[name]] = value
 
-    def forget(self, step: Step) -> None:
+    def forget(self, *steps: Step) -> None:
         """The outputs of a step that did not run are none, even if it ran in an earlier turn."""
-        if self.publishers:
+        for step in steps if self.publishers else ():
             for each in (step, *step.inner):
                 if self.publishers.get(each.output_prefix or "") is each:
                     self._unpublish(each)
@@ -305,7 +312,7 @@ class Scope:
 
     def fork(self) -> Scope:
         fork = copy.copy(self)
-        fork.fields, fork.publishers = dict(self.fields), dict(self.publishers)
+        fork.fields, fork.publishers, fork.batches = dict(self.fields), dict(self.publishers), dict(self.batches)
         return fork
 
     def join(self, forks: list[Scope]) -> None:
@@ -314,6 +321,7 @@ class Scope:
         for fork in forks:
             self.fields.update({n: v for n, v in fork.fields.items() if n not in before or before[n] is not v})
             self.publishers |= fork.publishers
+            self.batches |= fork.batches
             self.jumps += fork.jumps - jumps
             if fork.last_failed is not failed_before:
                 self.last_failed = fork.last_failed

@@ -129,6 +129,7 @@ class Supervisor:
         except Halted:
             pass
         except Parked as parked:
+            parked.__traceback__ = parked.__context__ = None  # its frames would keep the whole run in memory
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(min(parked.until - time.time(), 3600)):
                     await self._stirred.wait()

@@ -96,7 +96,7 @@ class ForEach(HasRows, Pacing, Remembering, Control):
         started = await scope.host.start_batch(step, key, await self.plan(scope, key), scope.deadline)
         if not self.complete_immediately:
             return await scope.outcome_of(step, key, step, key)
-        scope.batches[step.label] = (step, key)
+        scope.batches[key] = step
         recalled = scope.host.recall(key)
         return started if recalled is None else recalled
 

@@ -38,6 +38,8 @@ class Loop(ReadsRows, Control):
         rows = await self._steady_rows(scope, step, key)
         length = rows.count if isinstance(rows, Table) else len(rows)
         scope.host.note(step, key, "running")
+        if not length:
+            scope.forget(step)
         outer = scope.fields.get("loop")
         turn = failures = 0
         try:

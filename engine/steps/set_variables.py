@@ -7,6 +7,7 @@ from engine.steps.kind import Control, Outputs
 from engine.values import Fields
 from engine.workflow.spec import Name
 from engine.workflow.templates import Tree
+from engine.workflow.templates.limits import check_kept
 from engine.workflow.types import Declared
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Set(Control):
         changed: Fields = {}
         for name, tree in self.values.items():
             value = tree.value(fields | changed if changed else fields)
+            if type(value) is list or type(value) is dict:
+                check_kept(value)
             changed[name] = declared[name].convert_named(name, value) if name in declared else value
         return changed
 

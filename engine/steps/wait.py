@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import model_validator
 
 from engine.errors import BadValue
+from engine.runs.signals import Failure
 from engine.steps.kind import Control, Outputs
 from engine.values import Fields, Placeholder
 from engine.workflow.spec import Name, seconds_in
@@ -59,9 +60,18 @@ class Wait(Control):
         return {}
 
     async def _wait_for_batch(self, starter_id: str, scope: Scope, step: Step, key: str) -> Outputs:
-        if starter_id not in scope.batches:
-            return {}
-        starter, batch_key = scope.batches[starter_id]
-        outputs = await scope.outcome_of(starter, batch_key, step, key)
-        scope.publish(starter, outputs)
+        """In a loop the step may have started several. The outputs are the last one's."""
+        outputs: Outputs = {}
+        failures = []
+        for batch_key, starter in scope.batches.items():
+            if starter.id == starter_id:
+                try:
+                    outputs = await scope.outcome_of(starter, batch_key, step, key)
+                except Failure as failure:
+                    outputs = failure.outputs or {}
+                    failures.append(failure)
+                scope.publish(starter, outputs)
+        if failures:
+            failures[0].outputs = outputs
+            raise failures[0]
         return outputs

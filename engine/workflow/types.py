@@ -150,7 +150,8 @@ def _comparable(value: Value) -> Value:
 
 
 def _text(value: Value) -> str:
-    if isinstance(value, list | dict | Table | File):
+    # A data table's text is its id.
+    if isinstance(value, list | dict | File) or (isinstance(value, Table) and not value.changes):
         _refuse(value, "is not text")
     return as_text(value)
 
@@ -209,6 +210,18 @@ def _instance(noun: str, *kinds: type) -> Callable[[Value], Value]:
     return lambda value: value if isinstance(value, kinds) else _refuse(value, f"is not a {noun}")
 
 
+def _instance_or_json(noun: str, kind: type) -> Callable[[Value], Value]:
+    """JSON is the only way to type one in a command or a cell."""
+
+    def convert(value: Value) -> Value:
+        from engine.connections.exact_json import json_in
+
+        read = json_in(value) if isinstance(value, str) else value
+        return read if isinstance(read, kind) else _refuse(value, f"is not a {noun}")
+
+    return convert
+
+
 _CONVERTERS: dict[TypeName, Callable[[Value], Value]] = {
     "text": _text,
     "integer": _integer,
@@ -218,8 +231,8 @@ _CONVERTERS: dict[TypeName, Callable[[Value], Value]] = {
     "datetime": _datetime,
     "email": _email,
     "user": _user,
-    "record": _instance("record", dict),
-    "list": _instance("list", list),
+    "record": _instance_or_json("record", dict),
+    "list": _instance_or_json("list", list),
     "table": _instance("table", Table, list),
     "file": _instance("file", File),
     "template": _text,

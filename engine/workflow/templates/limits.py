@@ -15,6 +15,7 @@ MOST_TEXT = 10_000_000
 MOST_DIGITS = 100
 
 CHARACTERS_A_UNIT = 16
+_ITEM_SIZE = 10
 _TOO_BIG = 10**MOST_DIGITS
 
 
@@ -60,6 +61,19 @@ class Render:
 def check_size(characters: int) -> None:
     if characters > MOST_TEXT:
         raise BadValue(f"The text would be longer than {MOST_TEXT:,} characters. Put the rows in a file with export")
+
+
+def check_kept(value: Value) -> None:
+    """A variable that is built from itself can double in each turn of a loop, at no cost to any one render."""
+    level, size = [value], 0
+    for _ in range(MOST_DEPTH):
+        size += sum(len(item) if isinstance(item, str) else 0 for item in level) + _ITEM_SIZE * len(level)
+        if size > MOST_TEXT:
+            raise BadValue(f"The value would be over {MOST_TEXT:,} characters. Keep its rows in a `table` step")
+        nested = (item.values() if type(item) is dict else item for item in level if type(item) in (dict, list))
+        if not (level := [inner for items in nested for inner in items]):
+            return
+    raise BadValue(f"Records and lists may nest at most {MOST_DEPTH} deep. To add to a list, write `list + [item]`")
 
 
 def check_number(number: int | Decimal) -> int | Decimal:

@@ -1,0 +1,83 @@
+"""Forks an engine for each line of JSON on standard input, and lets it kill itself with SIGKILL where the line says.
+
+A place is a count of calls into the interpreter, the host and storage, in any thread, so a kill can fall in the
+middle of a commit. The answer is a line with the exit status and the calls that were made.
+"""
+
+import asyncio
+import json
+import mmap
+import os
+import signal
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+import engine.connections.http_client
+import engine.runs.examination  # noqa: F401
+import storage
+from engine.engine import Engine
+from engine.people import TERMINAL
+from engine.request import RunRequest
+from engine.runs import rest
+from engine.settings import load_settings
+from engine.workflow.loading import load
+from engine.workflow.program import Source
+from tests.engine.language.generated import Generator
+
+WATCHED = tuple(str(Path(module.__file__).parent) for module in (rest, storage))
+
+
+def count_calls(calls, fatal):
+    def called(frame, event, _):
+        if event == "call" and frame.f_code.co_filename.startswith(WATCHED):
+            calls[0] += 1
+            if fatal and calls[0] >= fatal:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    threading.setprofile(called)
+    sys.setprofile(called)
+
+
+async def carry_on(home, rounds):
+    """Starts the home's one run, or goes on with it, and retries it if it has ended fewer times than `rounds`."""
+    async with Engine.open(load_settings(home)) as engine:
+        view = await engine.prepare(TERMINAL, RunRequest("main"), origin="the one run")
+        if view.state == "draft":
+            await engine.start(TERMINAL, view.id)
+        elif view.has_ended and view.record.round < rounds and view.can_retry:
+            await engine.retry(TERMINAL, view.id)
+        else:
+            await engine.recover()
+        await engine.wait(view.id)
+
+
+def live(order, calls):
+    signal.alarm(30)
+    os.dup2(2, 1)
+    if order["parks"]:
+        rest.SHORT_WAIT = 0
+    count_calls(calls, order["kill_at"])
+    try:
+        asyncio.run(carry_on(Path(order["home"]), order["rounds"]))
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def main():
+    for seed in range(3):  # builds the models, which each fork would otherwise do again
+        load(Source("main", json.dumps(Generator(seed).workflows["main"])))
+    calls = memoryview(mmap.mmap(-1, 8)).cast("q")
+    for line in sys.stdin:
+        calls[0] = 0
+        if not (pid := os.fork()):
+            live(json.loads(line), calls)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        print(json.dumps([status, calls[0]]), flush=True)
+
+
+if __name__ == "__main__":
+    main()
