@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 def file_and_inputs(words: Iterable[str]) -> tuple[Path | None, dict[str, str]]:
     """A word with `=` is an input, unless a file has that very name."""
-    files, pairs = [], []
+    files: list[str] = []
+    pairs: list[str] = []
     for word in words:
         is_input = "=" in word and "/" not in word.partition("=")[0] and not os.access(word, os.F_OK)
         (pairs if is_input else files).append(word)

@@ -10,7 +10,7 @@ _FIRST_NAMES = ("Ana", "Bilal", "Chloé", "Dmitri", "Emeka", "Freya", "Gaurav", 
 _LAST_NAMES = ("Okafor", "Lindqvist", "Moreau", "Tanaka", "O'Brien", "Haddad", "Novák", "Silva")
 _REASONS = ("Arrived damaged", "Late delivery", "Wrong size", "Charged twice", "Missing part")
 # Slips such as people make, by cell. shop.sql has also refunded one of the orders already.
-_SLIPS = {"C14": "n/a", "A87": "A-10085", "C342": 1249.95, "A51": None}
+_SLIPS: dict[str, str | float | None] = {"C14": "n/a", "A87": "A-10085", "C342": 1249.95, "A51": None}
 
 
 def write_database(path: Path) -> None:
@@ -35,8 +35,8 @@ def write_refunds(path: Path) -> None:
         sheet[address] = slip
     for cell in sheet["C"]:
         cell.number_format = "#,##0.00"
-    for cell, width in zip(sheet[1], (12, 22, 12, 20), strict=True):
-        cell.font = Font(bold=True)
-        sheet.column_dimensions[cell.column_letter].width = width
+    for column, width in {"A": 12, "B": 22, "C": 12, "D": 20}.items():
+        sheet[f"{column}1"].font = Font(bold=True)
+        sheet.column_dimensions[column].width = width
     sheet.freeze_panes = "A2"
     book.save(path)

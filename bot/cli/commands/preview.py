@@ -3,7 +3,7 @@ from __future__ import annotations
 import dataclasses
 import json as json_text
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -49,7 +49,7 @@ async def preview(
             runnable = await workflows.runnable(TERMINAL, workflow)
             request = await request_of(runnable, file, typed, options, _unread)
             rows = workflows.preview(request, sheet, with_rows=json)
-            report = await _stream_json(rows) if json else [one async for one in rows if isinstance(one, Report)][0]
+            report = await (_stream_json(rows) if json else _report_of(rows))
         if not json:
             show_card(answers, file.name, request.workflow, report, report.findings)
     return exit_status.WENT_WRONG if report.bad else exit_status.WENT_WELL
@@ -72,6 +72,11 @@ def _plain_rows(sheet: SheetFile, options: SheetOptions, home: Path) -> Shown:
         encoding, locale = reading.encoding or settings.encoding, reading.locale or settings.locale
         reading = dataclasses.replace(reading, encoding=encoding, locale=locale)
     return isolated(shown_rows, sheet, reading, Wants())
+
+
+async def _report_of(items: Shown) -> Report:
+    [report] = [item async for item in items if isinstance(item, Report)]
+    return report
 
 
 async def _show_sample(file_name: str, items: Shown) -> Report:
@@ -115,5 +120,5 @@ async def _stream_json(items: Shown) -> Report:
     return report
 
 
-def _members(values: list[object], after_others: bool) -> str:
+def _members(values: Sequence[object], after_others: bool) -> str:
     return ", " * after_others + json_text.dumps(values)[1:-1]

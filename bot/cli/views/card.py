@@ -25,9 +25,11 @@ def show_card(screen: Screen, file_name: str, workflow: str, report: Report, for
     screen.section(
         "Will run", [[(workflow, "bold"), f" for {count_of(forecast.to_run, 'row')}", calls and f": {calls}"]]
     )
-    first = [[(f"{label}: ", "cyan"), shorten(" ".join(text.split()), 300)] for label, text in forecast.first_steps]
+    first: list[list[Part]] = [
+        [(f"{label}: ", "cyan"), shorten(" ".join(text.split()), 300)] for label, text in forecast.first_steps
+    ]
     screen.section(f"Row {forecast.first_row}" if forecast.first_row else "First row", first)
-    screen.section("Sums", [f"{one.column}: {one.sum:,f} in all, {one.maximum:,f} at most" for one in report.figures])
+    screen.section("Sums", map(wording.figures, report.figures))
     screen.section("Before", [f"{count_of(past.count, 'row')}: {past.reason}" for past in forecast.past])
     screen.section("Changed", _changes(forecast), "yellow")
     show_findings(screen, report)
@@ -58,6 +60,6 @@ def _faults(report: Report) -> Iterator[Part]:
 
 def _changes(forecast: Forecast) -> Iterator[str]:
     for column, steps in forecast.changed.items():
-        yield f"{column} was corrected, but {', '.join(steps)} already ran with the old value"
+        yield wording.corrected(column, steps)
     if forecast.changed:
         yield "Finished steps do not run again. --afresh begins these rows from their first step"

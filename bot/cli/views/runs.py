@@ -1,6 +1,5 @@
 """Runs, rows and steps, as they stand."""
 
-import json
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,10 +9,9 @@ from bot.cli.homes import command_in
 from bot.cli.screen import Part, Screen, in_colour_of, joined, mark_of
 from bot.wording import count_of
 from engine.errors import shorten
-from engine.values import Fields, Value, as_json
+from engine.values import Fields, as_json
 from engine.views import BatchView, RowView, RunView, StepView
 
-_MOST_CHARACTERS = 2000
 _MOST_ITEMS = 20
 
 
@@ -138,16 +136,11 @@ def _fields(fields: Fields | None) -> list[list[Part]]:
     lines: list[list[Part]] = []
     for name, value in (fields or {}).items():
         if isinstance(value, list) and 1 < len(value) <= _MOST_ITEMS:
-            lines += [[(f"{name}:", "dim")], *([("- ", "dim"), _text(item)] for item in value)]
+            lines.append([(f"{name}:", "dim")])
+            lines.extend([("- ", "dim"), wording.value(item)] for item in value)
         else:
-            lines.append([(f"{name}: ", "dim"), _text(value)])
+            lines.append([(f"{name}: ", "dim"), wording.value(value)])
     return lines
-
-
-def _text(value: Value) -> str:
-    plain = as_json(value)
-    text = plain if isinstance(plain, str) else "" if plain is None else json.dumps(plain, ensure_ascii=False)
-    return shorten(text.strip(), _MOST_CHARACTERS)
 
 
 def step_as_json(step: StepView) -> dict[str, object]:
