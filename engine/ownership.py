@@ -1,6 +1,7 @@
 """One process owns a home. The lock is the kernel's, so it goes when its holder does, however that ends."""
 
 import contextlib
+import fcntl
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,3 +31,15 @@ def owning(data: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_owned(data: Path) -> bool:
+    """Creates nothing, and holds the lock too briefly to turn away a process that is starting."""
+    try:
+        with (data / "lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

@@ -21,8 +21,6 @@ from engine.views import RunView
 if TYPE_CHECKING:
     from engine.engine import Engine
 
-_AT_WORK = ("running", "cancelling")
-
 
 @dataclass
 class Follower:
@@ -54,7 +52,7 @@ class Follower:
     def _tell(self, view: RunView) -> None:
         if self.as_json:
             data.write_object(view.as_json())
-        show_run(messages if self.as_json else answers, view, is_interrupted=view.state in _AT_WORK)
+        show_run(messages if self.as_json else answers, view)
 
     async def _write_results(self, view: RunView, *, among_others: bool) -> bool:
         if not self.results:
@@ -73,9 +71,7 @@ class Follower:
 
     def _next_commands(self, view: RunView) -> list[tuple[str, str]]:
         commands = next_commands(view, self.home)
-        if view.state in _AT_WORK:
-            commands.append((homes.command_in(self.home, f"resume {view.id}"), "go on from here"))
-        elif view.has_ended and view.batches and not self.results:
+        if view.has_ended and view.batches and not self.results:
             commands.append((homes.command_in(self.home, f"results {view.id}"), "write the results workbook"))
         return commands
 

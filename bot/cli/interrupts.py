@@ -11,10 +11,10 @@ from bot.cli.screen import messages
 
 
 def run_until_done(command: Awaitable[int]) -> int:
-    if sys.platform == "win32":
+    try:
+        import uvloop
+    except ImportError:
         return asyncio.run(_interruptible(command))
-    import uvloop
-
     return uvloop.run(_interruptible(command))
 
 

@@ -20,6 +20,7 @@ _LOOKS = {
     "failed": ("✗", "red"),
     "unknown": ("?", "yellow"),
     "paused": ("‖", "yellow"),
+    "interrupted": ("‖", "yellow"),
     "running": ("▸", "cyan"),
     "cancelling": ("▸", "magenta"),
     "cancelled": ("■", "magenta"),

@@ -60,6 +60,7 @@ def test_failed_and_unknown_rows_are_shown_and_settled(home, api, people):
 def test_after_kill_9_only_the_rows_in_flight_are_in_doubt(home, api, people):
     held_midway(home, api, people).kill()
     api.release()
+    assert "interrupted" in home.rowcall("status").stdout
     summary = home.json("resume", status=1)
     assert counts(summary) == {"succeeded": 16, "unknown": 4}
     assert counts(home.json("mark-done", summary["id"], 10, 11, 12, 13)) == {"succeeded": 20}
@@ -69,7 +70,7 @@ def test_after_kill_9_only_the_rows_in_flight_are_in_doubt(home, api, people):
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_lets_steps_finish_and_resume_goes_on(home, api, people, stop):
     process = held_midway(home, api, people)
-    assert counts(home.json("status")["runs"][0]) == {"succeeded": 8, "pending": 12}
+    assert "running" in home.rowcall("status").stdout
     assert str(process.pid) in home.rowcall("resume", status=2).stderr
     process.send_signal(stop)
     process.wait_to_say("Stopping")

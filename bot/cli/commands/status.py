@@ -9,7 +9,8 @@ from bot.cli.options import HERE, Home, Json, RunId
 from bot.cli.screen import answers, data, messages
 from bot.cli.views import runs as views
 from engine.codes import parse_helper_code
-from engine.records import Records
+from engine.records import Records, data_folder
+from engine.views import RunView
 
 
 async def status(
@@ -34,7 +35,7 @@ async def _latest(records: Records, home: Path, as_json: bool) -> int:
     if as_json:
         data.write_object({"runs": [view.as_json() for view in latest]})
     elif latest:
-        views.show_list(answers, latest)
+        views.show_list(answers, latest, is_attended=_is_attended(home, *latest))
     else:
         messages.line(f"Nothing has run in {home.resolve()} yet.")
     return exit_status.WENT_WELL
@@ -42,15 +43,25 @@ async def _latest(records: Records, home: Path, as_json: bool) -> int:
 
 async def _run(records: Records, run: str, home: Path, as_json: bool) -> int:
     view = await records.run(run)
+    is_attended = _is_attended(home, view)
     if as_json:
         data.write_object(view.as_json())
     else:
-        views.show_run(answers, view)
+        views.show_run(answers, view, is_attended=is_attended)
         if not view.is_upload:
             unreached = [step for step in view.steps if not step.turn]
             views.show_steps(answers, await records.steps(run) + unreached)
-        messages.commands(views.next_commands(view, home))
-    return exit_status.WENT_WELL if view.went_well or view.state == "running" else exit_status.WENT_WRONG
+        messages.commands(views.next_commands(view, home, is_attended=is_attended))
+    is_at_work = view.state == "running" and is_attended
+    return exit_status.WENT_WELL if view.went_well or is_at_work else exit_status.WENT_WRONG
+
+
+def _is_attended(home: Path, *runs: RunView) -> bool:
+    if all(run.has_ended for run in runs):  # spares the usual case an import
+        return False
+    from engine.ownership import is_owned
+
+    return is_owned(data_folder(home))
 
 
 async def _row(records: Records, run: str, row: str | None, as_json: bool) -> int:

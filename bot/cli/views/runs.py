@@ -27,14 +27,19 @@ def waiting_for(step: StepView) -> str:
     return f", waiting until {clock(step.until)}" if step.until else ""
 
 
-def show_list(screen: Screen, views: list[RunView]) -> None:
+def state_of(view: RunView, *, is_attended: bool) -> str:
+    """Storage cannot tell a run at work from one whose process has gone."""
+    return "interrupted" if view.state in ("running", "cancelling") and not is_attended else view.state
+
+
+def show_list(screen: Screen, views: list[RunView], *, is_attended: bool) -> None:
     rows: list[list[Part]] = [
         [
             (view.id, "bold"),
             view.workflow + " (dry run)" * bool(view.record.dry_run),
-            in_colour_of(view.state, view.state),
-            clock(view.record.started or view.record.created)[:-3],
-            ", ".join(phrase for _, phrase in wording.counts(view.counts)) if view.counts["total"] else "",
+            in_colour_of(state := state_of(view, is_attended=is_attended), state),
+            time.strftime("%b %d %H:%M", time.localtime(view.record.started or view.record.created)),
+            ", ".join(phrase for ending, phrase in wording.counts(view.counts) if view.counts[ending]),
             shorten(view.record.file_name or "", 40),
         ]
         for view in views
@@ -42,13 +47,11 @@ def show_list(screen: Screen, views: list[RunView]) -> None:
     screen.table(["Run", "Workflow", "State", "Started", "Rows", "File"], rows)
 
 
-def show_run(screen: Screen, view: RunView, *, is_interrupted: bool = False) -> None:
-    record = view.record
+def show_run(screen: Screen, view: RunView, *, is_attended: bool = False) -> None:
+    record, state = view.record, state_of(view, is_attended=is_attended)
     facts: list[Part] = [(f"{'Dry run' if record.dry_run else 'Run'} {view.id}", "bold"), view.workflow]
-    if is_interrupted:
-        facts.append(("interrupted", "yellow"))
-    elif not (view.is_upload and view.has_ended):  # one failed row in 800 is better told by the counts
-        facts.append(in_colour_of(view.state, view.state))
+    if not (view.is_upload and view.has_ended):  # one failed row in 800 is better told by the counts
+        facts.append(in_colour_of(state, state))
     if view.counts["total"]:
         facts += counts_of(view.counts)[::2]
     if record.started and record.ended:
@@ -74,18 +77,19 @@ def _show_batch(screen: Screen, batch: BatchView, *, with_title: bool) -> None:
         for cause in sorted(causes, key=lambda cause: (-cause.total, cause.rows)):
             numbers = ", ".join(map(str, cause.rows)) + "…" * (cause.total > len(cause.rows))
             if cause.total == 1 and cause.rows:
-                lines.append([(f"row {numbers}", "bold"), "  ", cause.example.removeprefix(f"row {numbers}: ")])
+                lines.append([(f"row {numbers:<3}", "bold"), "  ", cause.example.removeprefix(f"row {numbers}: ")])
             else:
                 lines.append([(count_of(cause.total, "row"), "bold"), numbers and f" ({numbers})", "  ", cause.cause])
         screen.section(state.capitalize(), lines, in_colour_of(state, "")[1])
 
 
-def next_commands(view: RunView, home: Path) -> list[tuple[str, str]]:
-    return [(command_in(home, words), purpose) for words, purpose in _next_commands(view)]
+def next_commands(view: RunView, home: Path, *, is_attended: bool = False) -> list[tuple[str, str]]:
+    commands = _next_commands(view, state_of(view, is_attended=is_attended))
+    return [(command_in(home, words), purpose) for words, purpose in commands]
 
 
-def _next_commands(view: RunView) -> Iterator[tuple[str, str]]:
-    if view.state == "paused":
+def _next_commands(view: RunView, state: str) -> Iterator[tuple[str, str]]:
+    if state in ("paused", "interrupted"):
         yield f"resume {view.id}", "go on"
         yield f"cancel {view.id}", "give up the rest"
     if not view.has_ended:
