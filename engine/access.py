@@ -82,6 +82,19 @@ class Access:
         if not await self.may_edit(person, await self.rights(run.workflow)):
             raise Forbidden(f"Run {run.code} is {run.starter_address}'s. Ask them, or an admin.")
 
+    async def may_answer(self, person: Person, approvers: list[str], parties: list[str]) -> bool:
+        """`parties` prepared, started or changed the run. Being an admin counts for nothing here."""
+        return person.id not in parties and await self.is_among(person, approvers)
+
+    async def require_answering(self, person: Person, approvers: list[str], parties: list[str]) -> None:
+        if not await self.may_answer(person, approvers, parties):
+            whose = (
+                "This is your own run, and it needs a second person"
+                if person.id in parties
+                else "You may not answer this"
+            )
+            raise Forbidden(f"{whose}. It is for {', '.join(approvers)} to answer.")
+
     def _whom(self, rights: Rights) -> str:
         admins = [who for who in self._settings.admins if "@" in who[1:]]
         return rights.owner or (f"an admin ({', '.join(admins[:3])})" if admins else "a workspace admin")

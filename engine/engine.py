@@ -12,13 +12,14 @@ import structlog
 
 from engine import views
 from engine.access import Access
+from engine.approvals import Approvals
 from engine.codes import new_run_code
 from engine.errors import BadValue, Refused
 from engine.files import FileStore
 from engine.library import Runnable
 from engine.ownership import owning
 from engine.packing import pack
-from engine.people import Directory, Person
+from engine.people import TERMINAL, Directory, Person
 from engine.records import Records, data_folder, database_path, find_row, find_run, storage_errors_refused
 from engine.request import RunRequest
 from engine.runs import steering
@@ -32,7 +33,7 @@ from engine.views import RunView
 from engine.workflow.checks import repeatable_by_retry
 from engine.workflow.program import Program
 from engine.workflows import Workflows
-from storage import audit, batches, runs, versions
+from storage import audit, batches, questions, runs, versions
 from storage.database import Connection, Database
 
 log = structlog.get_logger()
@@ -48,6 +49,7 @@ class Engine:
         self.files = runtime.files
         self.access = Access(runtime.settings, runtime.library, runtime.directory)
         self.workflows = Workflows(runtime.settings, runtime.library, self.access)
+        self.approvals = Approvals(runtime, self.access)
         self.records = Records(runtime.db)
 
     @classmethod
@@ -112,7 +114,9 @@ class Engine:
                 raise Refused(f"{record.file_name} has no rows under its header, so there is nothing to run.")
             runs.set_starter(db, record.id, person.id, person.address)
             runs.set_allowance(db, record.id, limit)
+            questions.add_party(db, record.id, person.id)
 
+        await self._require_same_guards(person, run)
         return await self._steer(person, run, "start", job, runs_steps=True)
 
     async def discard(self, person: Person, run: str) -> RunView:
@@ -155,6 +159,10 @@ class Engine:
             steering.retry(db, record.id, unknown_too=unknown_too)
             for version in pins:
                 versions.pin(db, record.id, version, replace=True)
+            if latest:
+                runs.next_edition(db, record.id)
+                questions.withdraw_all(db, record.id)
+                questions.add_party(db, record.id, person.id)
 
         action = "retry" + " with unknown steps" * unknown_too + " under the latest version" * latest
         return await self._steer(person, run, action, job, runs_steps=True, reopens=True)
@@ -238,6 +246,15 @@ class Engine:
         pinned = await self.db.read(lambda db: versions.pinned(db, find_run(db, run).id))
         return [await self._runtime.library.stored(version_id) for version_id in pinned.values()]
 
+    async def _require_same_guards(self, person: Person, run: str) -> None:
+        """An old card must not be a way round an approval that has been added since."""
+        for old in await self._pinned(run) if person is not TERMINAL else ():
+            now = (await self._runtime.library.runnable(old.name)).program
+            if now.guards != old.guards:
+                raise Refused(
+                    f"What '{old.name}' needs approval for has changed since this was checked. Ask for it again."
+                )
+
     async def _latest_versions(self, person: Person, run: str) -> list[versions.Version]:
         view, library = await self.inspect(person, run), self._runtime.library
         pins: list[versions.Version] = []
@@ -295,6 +312,7 @@ def _add_draft(
         private=private,
     )
     run_id = runs.add(db, new)
+    questions.add_party(db, run_id, person.id)
     for version in pins:
         versions.pin(db, run_id, version)
     for file in (request.file, *request.inputs.values()):

@@ -13,13 +13,14 @@ from engine.runs.journal import Entry
 from engine.sheets.contract import Report
 from engine.values import Fields, as_json
 from engine.workflow.addresses import address_of, in_order
-from storage import batches, helpers, journal, runs
+from storage import batches, helpers, journal, questions, runs
 from storage.batches import Cause, Tally
 from storage.database import Connection
 from storage.states import ENDED_RUNS
 
 MOST_BATCHES = 50
 MOST_CAUSES = 20
+MOST_QUESTIONS = 20
 MOST_VISITS = 1000
 MOST_UNKNOWN_ROWS = 20
 _STEP_STATES = {"sending": "running", "retrying": "running", "performed": "running", "rehearsed": "succeeded"}
@@ -68,6 +69,35 @@ class BatchView:
 
 
 @dataclass
+class QuestionView:
+    """What an approver is asked: by a step, which has a `text`, or by the guard on a workflow."""
+
+    id: int
+    run_id: int
+    state: str  # open, approved, refused or withdrawn
+    workflow: str
+    approvers: list[str]
+    text: str | None
+    batch_id: int | None  # the batch that a guard holds back
+    rows: int | None  # how many runs of the workflow a guard asks for; None for as many as the run comes to
+    row: int | None  # the row whose helper asks
+    asked: float
+    expires: float | None
+    answered_by: str | None
+    comment: str | None
+
+    @classmethod
+    def of(cls, question: questions.Question) -> QuestionView:
+        about = question.about
+        batch_id, number = batches.batch_and_number(about.asker_id or 0)
+        return cls(
+            question.id, about.run_id, question.state, about.workflow, unpack(about.approvers), about.text,
+            about.batch_id, about.row_count, number if batch_id else None, question.asked, about.expires,
+            question.answered_by, question.comment,
+        )  # fmt: skip
+
+
+@dataclass
 class RunView:
     record: runs.Run
     request: RunRequest
@@ -75,6 +105,7 @@ class RunView:
     nested: Tally  # of those that its helpers started
     batches: list[BatchView] = field(default_factory=list)
     steps: list[StepView] = field(default_factory=list)  # each step once, by its latest state
+    questions: list[QuestionView] = field(default_factory=list)  # the first few that are open
 
     @property
     def id(self) -> str:
@@ -158,6 +189,7 @@ def run_view(db: Connection, run: runs.Run, *, brief: bool = False) -> RunView:
     view = RunView(run, RunRequest.unpack(run.request), batches.own_tally(db, run.id), nested)
     if not brief:
         view.batches = _batch_views(db, run.id, run)
+        view.questions = list(map(QuestionView.of, questions.open_in(db, run.id, MOST_QUESTIONS)))
         latest = {address_of(step.turn): step for step in journal_views(db, run.id, run.state, latest_only=True)}
         unreached = "skipped" if view.has_ended else "pending"
         for address, label, kind in unpack(run.outline):

@@ -108,14 +108,18 @@ def recover(db: Connection, batch_id: int) -> None:
         db.execute(query, batches.span(batch_id))
 
 
-def wake(db: Connection, helper_id: int) -> None:
+def wake(db: Connection, helper_id: int, *, finished_too: bool = True) -> None:
     """Makes a helper due, and each helper above it, since a batch runs only while its parent does."""
+    states = listed(("waiting", "succeeded") if finished_too else ("waiting",))
     while batch_id := batches.batch_and_number(helper_id)[0]:
         db.execute(
-            "UPDATE helpers SET state = 'waiting', wake_at = 0 WHERE id = ? AND state IN ('waiting', 'succeeded')",
-            (helper_id,),
+            f"UPDATE helpers SET state = 'waiting', wake_at = 0 WHERE id = ? AND state IN {states}", (helper_id,)
         )
         helper_id = batches.get(db, batch_id).parent_id
+
+
+def wake_all(db: Connection, batch_id: int) -> None:
+    db.execute("UPDATE helpers SET wake_at = 0 WHERE batch_id = ? AND wake_at > 0", (batch_id,))
 
 
 def move(db: Connection, helper_id: int, state: str, error: str | None = None, cause: str | None = None) -> bool:

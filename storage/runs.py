@@ -44,6 +44,7 @@ class Run(NamedTuple):
     started: float | None
     ended: float | None
     private: bool | None = None
+    edition: int = 0
 
 
 _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"
@@ -129,6 +130,10 @@ def set_allowance(db: Connection, run_id: int, allowance: int | None) -> None:
 def set_starter(db: Connection, run_id: int, person: str, address: str) -> None:
     """Whoever presses Start answers for the run. Whoever prepared it stays its owner."""
     db.execute("UPDATE runs SET starter = ?, starter_address = ? WHERE id = ?", (person, address, run_id))
+
+
+def next_edition(db: Connection, run_id: int) -> None:
+    db.execute("UPDATE runs SET edition = edition + 1 WHERE id = ?", (run_id,))
 
 
 def touch(db: Connection, run_id: int) -> None:

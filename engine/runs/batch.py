@@ -12,6 +12,7 @@ import structlog
 from engine.connections.gate import Gate
 from engine.errors import BadValue
 from engine.packing import pack, unpack
+from engine.runs import asking
 from engine.runs import memory as recollection
 from engine.runs.embedded import EmbeddedHost, Outcome
 from engine.runs.forecast import unpack_report
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from engine.runs.live import LiveRun
 
 _PAGE = 1000
+_FORECAST_HOLDS = 3600  # later, rows that it counted as done may have been forgotten
 _MOST_STARTS_IN_A_ROW = 100  # then the rest of the process gets a turn
 Row = tuple[int, bytes, float | None, list[journal.Stored] | tuple[()]]
 
@@ -77,6 +79,21 @@ class Batch:
             if parent.run_id == live.id:
                 live.changed()
         return cls(parent, record, plan)
+
+    async def pass_guards(self, key: str, deadline: Deadline | None) -> None:
+        """Of its own workflow, and of those that each row will call, so that one question covers the batch."""
+        program, run = self._plan.program, self._live.record
+        callees = await self._live.closure(program)
+        guarded = [each for each in dict.fromkeys((program, *callees.values())) if each.workflow.batch.approval]
+        if not guarded:
+            return
+        count = (await self._db.write(batches.tally, self._record.id)).open
+        if not run.edition and time.time() - run.created < _FORECAST_HOLDS:
+            count = min(count, self._forecast.to_run)
+        earlier = tuple(past.run_id for past in self._forecast.past if past.runs)
+        for each in guarded:
+            entries = asking.Entries(each, count, self._record.id, each is not program, earlier)
+            await asking.admit(self._parent, key, entries, deadline)
 
     async def standing(self) -> tuple[Outputs, dict[str, int]]:
         """The step's outputs, and the counts."""

@@ -28,6 +28,10 @@ class DryHost(EmbeddedHost):
     async def sleep(self, step: Step, key: str, when: float | datetime, deadline: Deadline | None) -> None:
         return
 
+    async def ask(self, step: Step, key: str, people: list[str], text: str, scope: Scope) -> Outputs:
+        self.note(step, key, "running", request={"by": people, "text": text})
+        return scope.program.placeholders(step)
+
     def turn(
         self, program: Program, key: str, deadline: Deadline | None
     ) -> contextlib.AbstractAsyncContextManager[None]:

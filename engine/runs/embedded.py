@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from engine.errors import BadValue
+from engine.runs import asking
 from engine.runs.helpers import Helpers
 from engine.runs.host import NOT_PERFORMED
 from engine.runs.interpreter import Scope
@@ -74,9 +75,11 @@ class EmbeddedHost:
         self._doubt: Doubt | None = None
         self._batches: dict[str, tuple[Batch, asyncio.Task[None]]] | None = None
 
-    async def execute(self, scope: Scope) -> Outcome:
+    async def execute(self, scope: Scope, is_guarded: bool = False) -> Outcome:
         """Runs the workflow, and every batch that it starts, to the end. Raises Halted or Parked."""
         try:
+            if is_guarded:
+                await self.admit(scope.program, "", None)
             outcome = Outcome("succeeded", None, None, await scope.run())
         except Failure as failure:
             outcome = Outcome("failed", str(failure), failure.cause, None, failure.keys)
@@ -196,6 +199,15 @@ class EmbeddedHost:
             self.journal.write(key, entry)
         await self.wait_until(entry.until or 0, deadline)
 
+    async def ask(self, step: Step, key: str, people: list[str], text: str, scope: Scope) -> Outputs:
+        return await asking.ask(
+            self, step, key, scope.program, people, text, scope.fields.get("columns"), scope.deadline
+        )
+
+    async def admit(self, program: Program, key: str, deadline: Deadline | None) -> None:
+        if (call := self.journal.get(key)) is None or call.state != "succeeded":
+            await asking.admit(self, key, asking.Entries(program, 1), deadline)
+
     def time_after(self, key: str, seconds: float) -> float:
         if (entry := self.journal.get(key)) is None:
             entry = Entry("deadline", "deadline", "succeeded", now := time.time(), until=now + seconds)
@@ -262,6 +274,7 @@ class EmbeddedHost:
 
         batch = await Batch.of_step(self, step, key, helpers, deadline)
         self.note(step, key, "running")
+        await batch.pass_guards(key, deadline)
         outputs, _ = await batch.standing()
         self.resting().busy += 1
         self._batches = self._batches or {}

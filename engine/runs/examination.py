@@ -99,7 +99,7 @@ class _Past:
         self._has_rivals = memory.has_rivals(db, plan.program.identity, examination.batch_id)
         self._decimals = [name for name, declared in wants.declared.items() if declared.type == "decimal"]
         self._figures: dict[str, Figures] = {}
-        self._fates: Counter[tuple[str, str, bool]] = Counter()
+        self._fates: Counter[tuple[str, str, bool, int]] = Counter()
         self._changed: dict[str, dict[str, None]] = {}
         self._their_names: dict[int, list[str]] = {}
         self._strangers = Fault(_UNKNOWN_RUN, 0, [])
@@ -141,7 +141,7 @@ class _Past:
         for row in rows:
             verdict = verdicts.get(self._base + row.number)
             if verdict and verdict.holder.claimed:
-                self._fates[verdict.fate, verdict.reason(self._policy.zone), verdict.runs] += 1
+                self._fates[verdict.fate, verdict.reason(self._policy.zone), verdict.runs, verdict.holder.run_id] += 1
             if verdict and not verdict.runs:
                 continue
             fields = dict(zip(self._checked.names, unpack(row.fields), strict=True))
@@ -201,7 +201,9 @@ class _Past:
         if self._has_rivals:
             forecast: Forecast = self._remaining.findings()
             forecast.first_row = self._first_row
-            forecast.past = [Past(fate, why, count, runs) for (fate, why, runs), count in self._fates.most_common(20)]
+            forecast.past = [
+                Past(fate, why, count, runs, run_id) for (fate, why, runs, run_id), count in self._fates.most_common(20)
+            ]
             forecast.changed = {name: list(steps) for name, steps in self._changed.items()}
             report.findings, report.figures = forecast, list(self._figures.values())
         return report

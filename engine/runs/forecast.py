@@ -26,6 +26,7 @@ class Past:
     reason: str  # completes "380 rows…"
     count: int
     runs: bool
+    run_id: int = 0  # of that upload
 
 
 @dataclass

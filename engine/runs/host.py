@@ -56,6 +56,12 @@ class Host(Protocol):
 
     async def sleep(self, step: Step, key: str, when: float | datetime, deadline: Deadline | None) -> None: ...
 
+    async def ask(self, step: Step, key: str, people: list[str], text: str, scope: "Scope") -> Outputs:
+        """Waits for an approval. A refusal is a Failure."""
+
+    async def admit(self, program: Program, key: str, deadline: Deadline | None) -> None:
+        """Passes the guard of a workflow that has `batch.approval`."""
+
     def time_after(self, key: str, seconds: float) -> float:
         """So many seconds after this was first asked."""
 

@@ -63,7 +63,7 @@ class Scope:
         try:
             if workflow.deadline is None:
                 return await work(path)
-            return await self._by_deadline(
+            return await self.by_deadline(
                 f"{path}:deadline", workflow.deadline, "the deadline passed", lambda: work(path)
             )
         except Failure as failure:
@@ -196,11 +196,11 @@ class Scope:
     async def _in_time(self, step: Step, key: str) -> Outputs:
         assert step.timeout is not None
         message = f"it took longer than its timeout of {step.timeout:g} s"
-        return await self._by_deadline(
+        return await self.by_deadline(
             f"{key}:timeout", step.timeout, message, lambda: cast(Any, step.body).run(self, step, key)
         )
 
-    async def _by_deadline(
+    async def by_deadline(
         self, key: str, seconds: float, message: str, work: Callable[[], Awaitable[Outputs]]
     ) -> Outputs:
         outer, own = self.deadline, Deadline(self.host.time_after(key, seconds), key, message)

@@ -18,7 +18,6 @@ from engine.packing import pack
 from engine.people import Directory
 from engine.request import RunRequest
 from engine.runs import steering
-from engine.runs.embedded import Outcome
 from engine.runs.interpreter import Scope
 from engine.runs.live import LiveRun
 from engine.runs.rest import Rest
@@ -68,6 +67,10 @@ class Runtime:
             supervisor.interrupt()
         elif not self.is_stopping:
             self.live[run_id] = Supervisor(self, run_id)
+
+    def nudge(self, run_id: int) -> None:
+        if (supervisor := self.live.get(run_id)) and supervisor.run:
+            supervisor.run.nudge()
 
     async def stop(self) -> None:
         """Steps in flight finish. The runs stay as they are stored, for the next process to go on with."""
@@ -151,7 +154,8 @@ class Supervisor:
         entrance = entrance_of(RunRequest.unpack(record.request), runnable, runtime.settings)
         past = await runtime.db.read(journal.of_run, record.id)
         host = live.host_type(live, record.id, past, max(record.started or 0, record.start_at or 0), live.facts)
-        outcome: Outcome = await host.execute(Scope(host, entrance, entrance.enter(run=host.facts())))
+        scope = Scope(host, entrance, entrance.enter(run=host.facts()))
+        outcome = await host.execute(scope, is_guarded=bool(entrance.program.workflow.batch.approval))
         if self.was_reopened:
             return
         host.journal.mark_for_retry([*outcome.retry_keys, ":deadline"])

@@ -2,7 +2,7 @@
 
 from engine.errors import Refused
 from engine.runs.performing import INTERRUPTED
-from storage import batches, helpers, journal, memory, runs, turns
+from storage import batches, helpers, journal, memory, questions, runs, turns
 from storage.database import Connection
 from storage.states import ENDED_RUNS, OPEN_ROWS
 
@@ -38,6 +38,7 @@ def finish(db: Connection, run_id: int, state: str, error: str | None, outputs: 
     runs.set_outputs(db, run_id, outputs)
     runs.set_allowance(db, run_id, None)
     turns.give_back_all(db, run_id)
+    questions.withdraw_all(db, run_id)
 
 
 def retry(db: Connection, run_id: int, *, unknown_too: bool) -> None:

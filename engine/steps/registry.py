@@ -13,6 +13,7 @@ KINDS = {
     "go-to": "go_to.GoTo",
     "end": "end.End",
     "wait": "wait.Wait",
+    "approval": "approval.ApprovalStep",
     "table": "table.TableStep",
     "filter": "filter.Filter",
     "npath": "npath.NPath",

@@ -29,4 +29,6 @@ class Run(Control):
         given = await scope.render(key, rendered, self.with_)
         scope.host.note(step, key, "running", request={"workflow": program.name, "with": given})
         entrance = Entrance(program, scope.fields, given, scope.from_columns, scope.host.constants)
+        if program.workflow.batch.approval:
+            await scope.host.admit(program, key, scope.deadline)
         return await scope.call(entrance, key)

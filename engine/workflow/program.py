@@ -104,6 +104,12 @@ class Program:
         return f"{self.parent.identity}/{starter.id or address_at(self.at)}"
 
     @cached_property
+    def guards(self) -> list[object]:
+        """All that makes it wait for a second person."""
+        asking = [step.body for program in self.family() for _, step in program.steps if step.body.kind == "approval"]
+        return [self.workflow.batch.approval, *asking]
+
+    @cached_property
     def rewinds(self) -> bool:
         """Whether a retry goes back further than the step that failed."""
         return not self.workflow.resumable or any(step.checkpoint for step in self.workflow.steps)

@@ -30,6 +30,7 @@ CREATE TABLE runs (
     reason TEXT, -- why it is paused, or its error
     outputs BLOB,
     allowance INTEGER, -- how many more rows a trial may take
+    edition INTEGER NOT NULL DEFAULT 0, -- how often a retry has moved it to the latest version
     round INTEGER NOT NULL DEFAULT 0, -- how often it has ended
     revision INTEGER NOT NULL DEFAULT 0, -- rises with every change that a card must show, counts aside
     created REAL NOT NULL,

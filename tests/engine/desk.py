@@ -87,9 +87,9 @@ class Desk:
     async def wait(self, view):
         return await (await self.engine()).wait(view.id)
 
-    async def steer(self, action, view, **options):
+    async def steer(self, action, view, by=TERMINAL, **options):
         """Resumes, retries, settles, pauses or cancels, and waits until the run is still."""
-        await getattr(await self.engine(), action)(TERMINAL, view.id, **options)
+        await getattr(await self.engine(), action)(by, view.id, **options)
         return await self.wait(view)
 
     async def row(self, view, number):

@@ -1,0 +1,97 @@
+"""The questions that runs have put to people, and their answers."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from engine import views
+from engine.access import Access
+from engine.errors import Refused
+from engine.people import Person
+from engine.runs.runtime import Runtime
+from engine.views import QuestionView, RunView
+from storage import audit, batches, helpers, questions, runs
+from storage.database import Connection
+from storage.questions import Question
+
+_CLOSED = {"approved": "{} has already approved this.", "refused": "{} has already refused this."}
+_PAGE = 500
+
+
+@dataclass
+class Asked:
+    question: QuestionView
+    run: RunView
+    parties: list[str]  # the ids of those who may not answer, having prepared or started it
+
+
+class Approvals:
+    def __init__(self, runtime: Runtime, access: Access) -> None:
+        self._runtime = runtime
+        self._db = runtime.db
+        self._access = access
+
+    async def get(self, question_id: int) -> Asked:
+        return await self._db.read(lambda db: _asked(db, _found(db, question_id)))
+
+    async def open_after(self, question_id: int = 0) -> list[QuestionView]:
+        """The next page of open questions, oldest first."""
+        return [QuestionView.of(question) for question in await self._db.read(questions.all_open, question_id, _PAGE)]
+
+    async def waiting_for(self, person: Person, most: int = 10) -> list[Asked]:
+        found: list[Asked] = []
+        after = 0
+        while len(found) < most and (page := await self.open_after(after)):
+            after = page[-1].id
+            for question in page:
+                parties = await self._db.read(questions.parties, question.run_id)
+                if len(found) < most and await self._access.may_answer(person, question.approvers, parties):
+                    found.append(await self.get(question.id))
+        return found
+
+    async def answer(self, person: Person, question_id: int, *, approve: bool, comment: str = "") -> Asked:
+        asked = await self.get(question_id)
+        await self._access.require_answering(person, asked.question.approvers, asked.parties)
+        await self._db.write(_answer, question_id, person, approve, comment)
+        # A helper that is leaving memory just now is not yet asleep in the database. The first nudge makes it stay
+        # due; or else it has left by the time of the second waking.
+        self._runtime.nudge(asked.run.record.id)
+        await self._db.write(_wake, question_id)
+        self._runtime.nudge(asked.run.record.id)
+        self._runtime.changed(asked.run.record.id)
+        return await self.get(question_id)
+
+
+def _found(db: Connection, question_id: int) -> Question:
+    if (question := questions.get(db, question_id)) is None:
+        raise Refused("This request is too old, and is no longer kept.")
+    return question
+
+
+def _asked(db: Connection, question: Question) -> Asked:
+    run = runs.get(db, question.about.run_id)
+    return Asked(QuestionView.of(question), views.run_view(db, run), questions.parties(db, run.id))
+
+
+def _answer(db: Connection, question_id: int, person: Person, approve: bool, comment: str) -> None:
+    question = _found(db, question_id)
+    about, run = question.about, runs.get(db, question.about.run_id)
+    is_current = run.state in ("running", "paused") and about.edition == run.edition
+    in_time = about.expires is None or time.time() < about.expires
+    state = "approved" if approve else "refused"
+    if not (is_current and in_time and questions.answer(db, question_id, state, person.address, comment)):
+        over = f"Run {run.code} is no longer waiting for this answer."
+        raise Refused(_CLOSED.get(question.state, over).format(question.answered_by))
+    audit.record(db, person.address, "approve" if approve else "refuse", about.workflow, run.code, comment)
+    runs.touch(db, run.id)
+    _wake(db, question_id)
+
+
+def _wake(db: Connection, question_id: int) -> None:
+    about = _found(db, question_id).about
+    if about.asker_id is not None:
+        helpers.wake(db, about.asker_id, finished_too=False)
+        return
+    for batch in batches.with_rows_in(db, about.run_id, ("waiting",)):
+        helpers.wake_all(db, batch.id)
