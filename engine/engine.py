@@ -105,8 +105,8 @@ class Engine:
 
     async def start(self, person: Person, run: str, *, limit: int | None = None) -> RunView:
         """With a `limit`, so many rows run and then it pauses."""
-        if limit is not None and limit < 1:
-            raise Refused("The limit must be at least 1 row.")
+        if limit is not None and not 1 <= limit < 10**9:
+            raise Refused("The limit must be at least 1 row, and under a billion.")
 
         def job(db: Connection, record: runs.Run) -> None:
             steering.move(db, record.id, "running", ("draft",), "start")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -101,7 +101,7 @@ class Workflows:
 
     async def preview(
         self, request: RunRequest, file: SheetFile, *, with_rows: bool
-    ) -> AsyncIterator[Heading | list[ShownRow] | Report]:
+    ) -> AsyncGenerator[Heading | list[ShownRow] | Report, None]:
         """Last comes the report, whose `findings` is a Forecast. `with_rows` puts the rows as text before it."""
         from engine.runs.examination import Examination
 
@@ -111,8 +111,9 @@ class Workflows:
             file, helpers, runnable.callees, database_path(self._settings.home), self._settings.timezone
         )
         if with_rows:
-            async for item in isolated(Examination.shown, examination):
-                yield item
+            async with contextlib.aclosing(isolated(Examination.shown, examination)) as items:
+                async for item in items:
+                    yield item
         else:
             yield await isolated_call(Examination.report, examination)
 

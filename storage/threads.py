@@ -1,5 +1,6 @@
 """A connection on a thread of its own, that runs whole functions: one hop for a transaction, not one a statement."""
 
+import asyncio
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +19,11 @@ class ConnectionThread(aiosqlite.Connection):
         thread = cls(
             lambda: connect_or_empty(path) if read_only else connect(path, read_only=False), iter_chunk_size=64
         )
-        await thread
+        try:
+            await thread
+        except Exception:
+            await asyncio.to_thread(thread._thread.join)  # it still reports to the loop, which must not close first
+            raise
         return thread
 
     async def call(self, work: Callable[[sqlite3.Connection], T]) -> T:

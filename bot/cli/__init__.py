@@ -19,30 +19,45 @@ def main() -> int:
 
 
 def _answer(words: list[str]) -> int:
+    import sqlite3
+
     from cyclopts import CycloptsError
 
     from bot.cli.app import app
     from engine.errors import RowcallError
 
+    status = exit_status.REFUSED
     try:
+        _require_text(words)
         command, arguments, _ = app.parse_args(words, exit_on_error=False, print_error=False)
-    except CycloptsError as error:
-        typed = f"rowcall {words[0]}" if words and words[0] in app else "rowcall"
-        return _refuse(f"{error}\n`{typed} --help` shows what it takes.", as_json="--json" in words)
-    try:
         answer = command(*arguments.args, **arguments.kwargs)
         if hasattr(answer, "__await__"):
             from bot.cli.interrupts import run_until_done
 
             answer = run_until_done(answer)
+        return int(answer or exit_status.WENT_WELL)
+    except CycloptsError as error:
+        typed = f"rowcall {words[0]}" if words and words[0] in app else "rowcall"
+        problem = f"{error}\n`{typed} --help` shows what it takes."
     except RowcallError as error:
-        return _refuse(str(error) + _option_that_settles(error), as_json="--json" in words)
+        problem = str(error) + _option_that_settles(error)
     except BrokenPipeError:
         raise
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        return _refuse(f"{where}{error.strerror or error}.", as_json="--json" in words)
-    return int(answer or exit_status.WENT_WELL)
+        problem = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+    except sqlite3.DatabaseError as error:
+        status = exit_status.WENT_WRONG  # steps may have run before the damage was met
+        problem = f"The home's data/rowcall.db cannot be used: {error}. Check the disk, or restore a backup."
+    _tell(problem, as_json="--json" in words)
+    return status
+
+
+def _require_text(words: list[str]) -> None:
+    from engine.errors import Refused
+
+    for word in words:
+        if any("\ud800" <= character <= "\udfff" for character in word):  # how Python keeps bytes that are no text
+            raise Refused(f"'{word}' is not valid text. Check your terminal's encoding, or rename the file.")
 
 
 def _option_that_settles(error: Exception) -> str:
@@ -55,10 +70,9 @@ def _option_that_settles(error: Exception) -> str:
     return f"\nAdd {option}{':' if choices else '.'}{choices}"
 
 
-def _refuse(message: str, *, as_json: bool) -> int:
+def _tell(message: str, *, as_json: bool) -> None:
     from bot.cli import screen
 
     screen.messages.problem(message)
     if as_json and not screen.data.has_begun:
         screen.data.write_object({"error": screen.masked(message)})
-    return exit_status.REFUSED

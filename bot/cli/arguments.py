@@ -41,8 +41,6 @@ def named_values(pairs: Iterable[str], form: str) -> dict[str, str]:
             raise Refused(f"Write '{shorten(pair)}' as {form}.")
         if name in values:
             raise Refused(f"'{name}' is given twice. Give it once.")
-        if any("\ud800" <= character <= "\udfff" for character in value):
-            raise Refused(f"The value of '{name}' is not valid text. Check your terminal's encoding.")
         values[name] = value
     return values
 

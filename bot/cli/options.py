@@ -20,7 +20,7 @@ WorkflowName = Annotated[str, Parameter(help="The name of a file in workflows/, 
 @dataclass(frozen=True, kw_only=True)
 class SheetOptions:
     sheet: Annotated[str | None, Parameter(help="The worksheet. By default, the first visible one.")] = None
-    header_row: Annotated[int | None, Parameter(help="The number of the row with the headers.")] = None
+    header_row: Annotated[int | None, Parameter(help="The number of the row with the headers; 0 for none.")] = None
     include_hidden: Annotated[bool, Parameter(help="Use hidden and filtered-out rows too.")] = False
     locale: Annotated[str | None, Parameter(help="How numbers and dates are written, such as en-GB.")] = None
     encoding: Annotated[str | None, Parameter(help="A CSV's encoding, such as shift-jis.")] = None

@@ -3,9 +3,11 @@
 import os
 import pty
 import signal
+import subprocess
 
 import pytest
 
+from tests.journeys.home import ROWCALL
 from tests.servers.api import HANG_UP, Reply
 
 SEND = """
@@ -132,7 +134,9 @@ def test_bad_requests_are_refused_and_nothing_runs(home, api, people):
         (("run", "sned", "people.csv", "-y"), "'send'"),
         (("run", "send", "absent.csv", "-y"), "no file"),
         (("run", "send", "broken.xlsx", "-y"), "broken.xlsx"),
+        ((*people, "-y", "--limit", 10**30), "limit"),
         (("status", "zzzz"), "no run"),
+        (("status", "\udcff"), "valid text"),
     ]:
         assert cause in home.json(*words, status=2)["error"]
     assert not api.requests and not any((home.path / "elsewhere").iterdir())
@@ -169,3 +173,21 @@ def test_only_a_file_input_is_a_path_and_each_batch_has_its_results(home):
     summary = home.json("run", "twice", "sheet=a.csv", "note=a.csv", "--results", "out.csv")
     assert summary["outputs"] == {"said": "a.csv"}
     assert len(home.read_csv("out-1-first.csv")) == len(home.read_csv("out-2-second.csv")) == 2
+
+
+@pytest.mark.parametrize("options", [[], ["--workflow", "note"]])
+def test_a_preview_whose_reader_leaves_ends_quietly(home, options):
+    home.workflow("note", "steps: [{set: {seen: '{{id}}'}}]")
+    words = [ROWCALL, "preview", home.sheet("big.csv", [["ID"], *([n] for n in range(50_000))]), "--json", *options]
+    with subprocess.Popen(
+        words, cwd=home.path, env=home.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        assert process.stdout.read(1) == b"{"
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_a_damaged_database_is_named(home):
+    home.write("data/rowcall.db", b"not a database " * 100)
+    for command in ("status", "resume"):
+        assert "rowcall.db" in home.rowcall(command, status=2).stderr

@@ -1,9 +1,10 @@
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json as json_text
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +21,7 @@ from engine.sheets.contract import Heading, Report, SheetFile, ShownRow, Wants
 from engine.sheets.isolation import isolated, warm
 from engine.values import File
 
-Shown = AsyncIterator[Heading | list[ShownRow] | Report]
+Shown = AsyncGenerator[Heading | list[ShownRow] | Report, None]
 _SAMPLE_ROWS = 5
 
 
@@ -42,14 +43,14 @@ async def preview(
     if not workflow:
         if typed or options.map:
             raise Refused("Inputs and --map belong to a workflow. Name it with --workflow.")
-        rows = _plain_rows(sheet, options, home)
-        report = await (_stream_json(rows) if json else _show_sample(file.name, rows))
+        async with contextlib.aclosing(_plain_rows(sheet, options, home)) as rows:
+            report = await (_stream_json(rows) if json else _show_sample(file.name, rows))
     else:
         async with workflows_of(home) as workflows:
             runnable = await workflows.runnable(TERMINAL, workflow)
             request = await request_of(runnable, file, typed, options, _unread)
-            rows = workflows.preview(request, sheet, with_rows=json)
-            report = await (_stream_json(rows) if json else _report_of(rows))
+            async with contextlib.aclosing(workflows.preview(request, sheet, with_rows=json)) as rows:
+                report = await (_stream_json(rows) if json else _report_of(rows))
         if not json:
             show_card(answers, file.name, request.workflow, report, report.findings)
     return exit_status.WENT_WRONG if report.bad else exit_status.WENT_WELL

@@ -24,7 +24,7 @@ def test_a_file_may_have_an_equals_sign_in_its_name(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [(["a.csv", "b.csv"], "one file"), (["a=1", "A=2"], "twice"), (["=1"], "name=value"), (["a=\udcff"], "valid text")],
+    [(["a.csv", "b.csv"], "one file"), (["a=1", "A=2"], "twice"), (["=1"], "name=value")],
 )
 def test_unclear_words_are_refused(words, cause):
     with pytest.raises(Refused, match=cause):
