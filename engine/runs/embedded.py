@@ -232,7 +232,12 @@ class EmbeddedHost:
         await (self.writer.durable() if self.writer.backlog > _MOST_UNWRITTEN else asyncio.sleep(0))
         self._last_breath = time.time()
         # What was done in time is not overdue for being replayed late.
-        self.check(deadline if self.journal.is_live else None)
+        self.check(deadline if deadline and self.journal.is_live and not self._was_kept(deadline) else None)
+
+    def _was_kept(self, deadline: Deadline) -> bool:
+        """Whether the step that it was set for has already ended before it."""
+        step = self.journal.get(deadline.key.rpartition(":")[0].removesuffix(">"))
+        return bool(step and step.ended and step.ended < deadline.at)
 
     async def together(self, arms: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
         rest, left = self.resting(), len(arms)

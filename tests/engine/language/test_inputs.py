@@ -208,5 +208,9 @@ async def test_run_describes_the_run(desk, play):
     assert me == {
         **dict.fromkeys(["id", "root-id", "rootRunID"], view.id),
         **dict.fromkeys(["parent-id", "row", "last-error"]),
-        "workflow": "main", "name": "main", "starter": starter, "owner": starter, "dry-run": False,
+        "workflow": "main",
+        "name": "main",
+        "starter": starter,
+        "owner": starter,
+        "dry-run": False,
     }

@@ -53,7 +53,8 @@ async def test_a_report_for_each_of_the_top_three_stations(desk, api, outputs_of
         """
         inputs: {station: text, source: text}
         steps:
-          - {id: bikes, sql: {connection: bikes, query: "SELECT bike FROM {{source | identifier}} WHERE station = {{station}}"}}
+          - id: bikes
+            sql: {connection: bikes, query: "SELECT bike FROM {{source | identifier}} WHERE station = {{station}}"}
           - {id: enrich, sql: {tables: {bikes: "{{bikes--rows}}"}, query: "SELECT group_concat(bike, '+') FROM bikes"}}
           - set: {body: "{{enrich--value}}"}
           - http: {connection: api, json: {said: "{{station}}: {{body}}"}}

@@ -117,3 +117,13 @@ async def test_a_step_that_timed_out_stays_so_when_the_run_resumes(desk, api, pl
     """)
     await desk.steer("retry", view)
     assert desk.paths() == ["/bad/true"] * 2
+
+
+@pytest.mark.parametrize(
+    "step", ["{timeout: 500ms, loop: {rows: [1, 2], steps: [set: {a: 1}]}}", "run: {workflow: child}"]
+)
+async def test_a_step_that_ended_in_time_is_not_overdue_when_a_later_retry_passes_over_it(desk, api, play, step):
+    desk.workflow("child", "{deadline: 500ms, steps: [loop: {rows: [1, 2], steps: [set: {a: 1}]}]}")
+    view = await play(f"{{deadline: 1h, steps: [{step}, wait: {{for: 500ms}}, http: {{connection: api, path: /bad}}]}}")
+    api.answer = 200
+    assert (await desk.steer("retry", view)).state == "succeeded"

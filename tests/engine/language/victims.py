@@ -5,6 +5,7 @@ middle of a commit. The answer is a line with the exit status and the calls that
 """
 
 import asyncio
+import gc
 import json
 import mmap
 import os
@@ -15,6 +16,7 @@ import traceback
 from pathlib import Path
 
 import engine.connections.http_client
+import engine.runs.batch
 import engine.runs.examination  # noqa: F401
 import storage
 from engine.engine import Engine
@@ -36,7 +38,11 @@ def count_calls(calls, fatal):
             if fatal and calls[0] >= fatal:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-    threading.setprofile(called)
+    def thread_begins(*_):
+        # Asyncio's own threads only read the workflows, which is slow to watch and stores nothing.
+        sys.setprofile(None if threading.current_thread().name.startswith("asyncio") else called)
+
+    threading.setprofile(thread_begins)
     sys.setprofile(called)
 
 
@@ -70,6 +76,7 @@ def live(order, calls):
 def main():
     for seed in range(3):  # builds the models, which each fork would otherwise do again
         load(Source("main", json.dumps(Generator(seed).workflows["main"])))
+    gc.freeze()
     calls = memoryview(mmap.mmap(-1, 8)).cast("q")
     for line in sys.stdin:
         calls[0] = 0
