@@ -1,0 +1,103 @@
+"""The manual is true: its workflows pass `check`, the tutorial runs, and the reference leaves nothing out.
+
+A block is a file of the page's home when the line before it ends with "`its/path`:".
+"""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import textwrap
+import typing
+from pathlib import Path
+
+import pytest
+
+from engine.people import TERMINAL
+from engine.steps.registry import KINDS, kind_named
+from engine.workflow.model import BatchOptions, StepOptions, Workflow
+from engine.workflow.types import Input, TypeName, Variable
+from engine.workflows import Workflows
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = (ROOT / "docs/workflows.md").read_text()
+BLOCK = re.compile(r"(?:`([\w./-]+\.\w+)`:\n\n)?^ *```(\w+)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+SETTINGS = """
+    [connections]
+    crm = {kind = "http", url = "http://127.0.0.1:9"}
+    shop = {kind = "sql", url = "sqlite:///shop.db"}
+"""
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```yaml" in page.read_text()], ids=lambda page: page.name)
+async def test_every_example_passes_check(page, tmp_path):
+    write(tmp_path / "rowcall.toml", SETTINGS)
+    write(tmp_path / "shop.db", "")
+    text = page.read_text()
+    for block in BLOCK.finditer(text):
+        name, language, content = block.groups()
+        if language == "yaml" and not name:
+            name = f"workflows/line-{text.count(chr(10), 0, block.start()) + 1}.yaml"
+            content = textwrap.dedent(content)
+            content = f"steps:\n{content}" if content.startswith("- ") else content
+        if name:
+            write(tmp_path / name, content)
+    async with Workflows.open(tmp_path) as workflows:
+        checked = await workflows.checked(TERMINAL)
+    assert len(checked) == text.count("```yaml")
+    assert [problem.in_file(each.file) for each in checked for problem in each.problems] == []
+
+
+def test_the_tutorial_runs_as_it_says(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "ROWCALL_HOME"}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    for name, language, content in BLOCK.findall((ROOT / "docs/tutorial.md").read_text()):
+        if name:
+            write(tmp_path / name, content)
+        for line in content.splitlines() if language == "sh" else ():
+            command = shlex.split(line, comments=True)
+            done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+            assert done.returncode == ("exits 1" in line), (line, done.stdout, done.stderr)
+    assert "Hello, Bo" in (tmp_path / "results.csv").read_text()
+    assert "5.50" in done.stdout + done.stderr
+
+
+def section(heading):
+    found = re.search(rf"^#+ {re.escape(heading)}\n(.*?)(?=^##|\Z)", REFERENCE, re.MULTILINE | re.DOTALL)
+    assert found, f"docs/workflows.md has no section {heading}"
+    return found[1]
+
+
+def keys_of(model):
+    return {info.alias for name, info in model.model_fields.items() if name != getattr(model, "whole", None)}
+
+
+def missing(names, text):
+    return sorted(name for name in names if f"`{name}`" not in text)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_the_reference_has_each_kind_with_its_fields_outputs_and_an_example(name):
+    kind, text = kind_named(name), section(f"`{name}`")
+    assert missing({*keys_of(kind), *kind.outputs_}, text) == []
+    assert any(f" {name}:" in content for _, language, content in BLOCK.findall(text) if language == "yaml")
+
+
+@pytest.mark.parametrize(
+    ("heading", "names"),
+    [
+        ("Top-level keys", keys_of(Workflow)),
+        ("Batch keys", keys_of(BatchOptions)),
+        ("Inputs and variables", {*keys_of(Input), *keys_of(Variable), *typing.get_args(TypeName)}),
+        ("Step options", keys_of(StepOptions)),
+    ],
+)
+def test_the_reference_has_every_key_and_type(heading, names):
+    assert missing(names, section(heading)) == []
