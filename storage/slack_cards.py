@@ -91,6 +91,10 @@ def set_request(db: Connection, card_id: int, request: bytes) -> Card:
     return _change(db, card_id, "request = ?, is_wanted = 1", request)
 
 
+def mark_wanted(db: Connection, card_id: int) -> Card:
+    return _change(db, card_id, "is_wanted = 1")
+
+
 def make_private(db: Connection, card_id: int) -> Card:
     return _change(db, card_id, "is_private = 1")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 
 import structlog
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
@@ -43,12 +44,18 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         await publisher.start()
         await context.drafts.recover()
 
-        # An event is acked when its listener returns, so an upload is on disk before Slack forgets it.
-        app = AsyncApp(client=api.web, process_before_response=True, request_verification_enabled=False)
-        listen(app, context)
-        socket = AsyncSocketModeHandler(app, app_token)
+        socket = AsyncSocketModeHandler(_bolt_app(context), app_token)
         stack.push_async_callback(socket.close_async)
         connecting = asyncio.create_task(socket.connect_async())  # type: ignore[no-untyped-call]
         stack.callback(connecting.cancel)  # it tries for as long as Slack is down
         log.info("serving", workspace=identity.team, resumed=resumed)
         await stop.wait()
+
+
+def _bolt_app(context: Context) -> AsyncApp:
+    logger = logging.getLogger("slack_bolt")
+    logger.setLevel(logging.ERROR)  # its warnings are for whoever writes listeners, and quote people's messages
+    # An event is acked when its listener returns, so an upload is on disk before Slack forgets it.
+    app = AsyncApp(client=context.api.web, logger=logger, process_before_response=True)
+    listen(app, context)
+    return app

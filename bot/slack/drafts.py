@@ -15,6 +15,7 @@ from bot.slack import files
 from bot.slack.cards.question import Question
 from bot.slack.choosing import Undecided, choose
 from bot.slack.client import SlackApi
+from bot.slack.comment import read_comment
 from bot.slack.failures import PASSING, pause_after
 from bot.slack.people import SlackDirectory
 from bot.slack.publisher import Publisher
@@ -132,11 +133,14 @@ class Drafts:
         return request
 
     async def _download(self, card: Card, person: Person) -> RunRequest | None:
-        if not card.is_wanted and not await self._engine.access.runnable_by(person):
+        workflows, is_addressed = await self._engine.access.runnable_by(person), card.is_wanted
+        if not is_addressed and not workflows:
             return None
+        if " ".join(read_comment(card.comment).words).lower() in workflows:
+            card = await self._db.write(slack_cards.mark_wanted, card.id)
         upload = await files.describe(self._api, json.loads(card.upload or "{}"))
         sheet = SheetFile(self._engine.files.scratch(), upload.get("name") or "upload")
-        if not card.is_wanted and not files.is_sheet(sheet.name):
+        if not is_addressed and not files.is_sheet(sheet.name):
             return None
 
         async def keep(request: RunRequest) -> RunRequest:
@@ -166,7 +170,8 @@ class Drafts:
         question = error.question if isinstance(error, Undecided) else Question.of(error)
         if card.request and (workflow := RunRequest.unpack(card.request).workflow):
             question = replace(question, is_private=await self._engine.workflows.is_private(workflow))
-        state = "asking" if card.is_wanted else "ignored"
+        # After an outage, nobody knows whether the file was for Rowcall.
+        state = "asking" if card.is_wanted or isinstance(error, PASSING) else "ignored"
         await self._db.write(slack_cards.conclude, card_id, state, None, question.pack())
 
 

@@ -120,7 +120,7 @@ class Publisher:
         card, run = scene.card, scene.run
         posts = await self._engine.db.read(slack_posts.of_card, card_id)
         wanted = cards.messages_of(scene, posts.keys())
-        if run and run.has_ended:
+        if run and run.has_ended and cards.CARD in posts:
             wanted.sort(key=lambda one: one.is_live)  # the counts wait for no edit
         failure = None
         for one in wanted:

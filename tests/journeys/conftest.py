@@ -1,6 +1,7 @@
 import pytest
 
 from tests.journeys.home import Home
+from tests.journeys.office import Office
 from tests.servers.api import Api
 
 
@@ -19,3 +20,13 @@ def api(home):
     with Api() as api:
         home.connection("api", kind="http", url=api.url)
         yield api
+
+
+@pytest.fixture
+def office(home):
+    with Office(home) as office:
+        yield office
+        for process in home.processes:
+            process.kill()
+    assert office.problems == []
+    assert not any("Traceback" in process.said for process in home.processes)

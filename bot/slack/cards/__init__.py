@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from bot.slack.cards import upload
-from bot.slack.cards.closing import closing
+from bot.slack.cards.closing import closing_message
 from bot.slack.cards.message import Message, Wanted
-from bot.slack.cards.progress import is_asked_pause, pause_alert, progress
+from bot.slack.cards.progress import is_asked_pause, pause_alert, progress_card
 from bot.slack.cards.scene import Scene
 from engine.views import RunView
 
@@ -27,10 +27,10 @@ def messages_of(scene: Scene, posted: Collection[str]) -> list[Wanted]:
         wanted.append(Wanted(f"paused:{run.record.revision}", card.channel, card.thread_ts, alert))
     if run and run.has_ended:
         starter, repeated = scene.starter, scene.repeated_by_retry
-        public = closing(run, starter, repeated, in_full=in_full, with_results=scene.shows_results)
+        public = closing_message(run, starter, repeated, in_full=in_full, with_results=scene.shows_results)
         wanted.append(Wanted(closing_key(run), card.channel, card.thread_ts, public))
         if not scene.shows_results and (run.batches or run.outputs or not in_full):
-            private = closing(run, starter, repeated, in_full=True, with_results=True)
+            private = closing_message(run, starter, repeated, in_full=True, with_results=True)
             wanted.append(Wanted(closing_key(run, by_dm=True), starter, None, private))
     return wanted
 
@@ -56,4 +56,4 @@ def _card(scene: Scene, in_full: bool) -> Message:
         return upload.discarded(scene)
     if run.state == "draft":
         return upload.draft(scene, run, in_full=in_full)
-    return progress(run, scene.trouble, in_full=in_full)
+    return progress_card(run, scene.trouble, in_full=in_full)

@@ -21,16 +21,16 @@ ROWS_SETTLED_AT_ONCE = 40
 _ENDINGS = {"succeeded": "succeeded", "failed": "failed", "unknown": "stopped in doubt", "cancelled": "was cancelled"}
 
 
-def closing(run: RunView, starter: str, repeated: list[str], *, in_full: bool, with_results: bool) -> Message:
+def closing_message(run: RunView, starter: str, repeated: list[str], *, in_full: bool, with_results: bool) -> Message:
     ending = "has finished" if run.batches and run.state != "cancelled" and not parts.reason(run) else None
-    title = f"<@{starter}> {parts.subject(run)} {ending or _ENDINGS[run.state]}"
+    title = f"<@{starter}>, {parts.subject(run)} {ending or _ENDINGS[run.state]}"
     mark = MARKS["succeeded"] if run.went_well else ":warning:" if ending else MARKS[run.state]
     why = parts.reason(run) if in_full else None
     outputs = "\n".join(f"{name}: {wording.value(value)}" for name, value in run.outputs.items())
     return message(
         f"{title}: {parts.plain_counts(run.counts)}" if run.batches else title,
         section(f"{mark} {title}" + (f"\n>{inert(' '.join(why.split()), 900)}" if why else "")),
-        *(block for batch in run.batches[-BATCHES_SHOWN:] for block in _batch(run, batch, in_full)),
+        *(block for batch in run.batches[-BATCHES_SHOWN:] for block in parts.batch_blocks(run, batch, in_full)),
         parts.nested(run),
         section(code_block(outputs)) if outputs and with_results else None,
         section(_doubt(run)) if run.can_settle else None,
@@ -44,9 +44,7 @@ def retry_button(run: RunView, repeated: list[str]) -> Block | None:
         return None
     warning = f"It goes back to a checkpoint, so these steps may be done a second time: {', '.join(repeated)}."
     confirm = confirmation("Repeat finished steps?", warning, "Retry") if repeated else None
-    only_cancelled = run.state == "cancelled" and not run.tally.failed - run.tally.bad
-    label = "Run the rest" if only_cancelled else "Retry failed"
-    return button(label, "retry", parts.run_value(run), style="primary", confirm=confirm)
+    return button("Retry failed", "retry", parts.run_value(run), style="primary", confirm=confirm)
 
 
 def confirm_retry(run: RunView, repeated: list[str]) -> Message:
@@ -95,11 +93,6 @@ def no_workbook(run: RunView, why: str) -> Message:
     )
 
 
-def _batch(run: RunView, batch: BatchView, in_full: bool) -> Iterator[Block | None]:
-    yield section(parts.batch_title(run, batch) + parts.counts(batch.counts))
-    yield parts.causes(batch) if in_full else None
-
-
 def _doubt(run: RunView) -> str:
     rows = run.tally.unknown + run.nested.unknown
     which = f"For {count_of(rows, 'row')}, a" if rows else "A"
@@ -128,5 +121,7 @@ def _footnote(run: RunView, in_full: bool, with_results: bool) -> Iterator[str]:
         yield f":lock: The {'results' if in_full else 'details'} go to the starter by DM."
     elif run.batches:
         yield "The results workbook follows in the thread."
+    if run.tally.cancelled:
+        yield "*Retry failed* runs the cancelled rows too."
     if run.is_upload and run.tally.failed and not run.record.dry_run:
         yield "To mend cells, correct them in the workbook and upload it: finished rows will not run again."

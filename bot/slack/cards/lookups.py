@@ -7,7 +7,7 @@ from bot.slack.blocks import Block, context, section
 from bot.slack.cards import parts
 from bot.slack.cards.message import Message, message, notice
 from bot.slack.cards.parts import MARKS, dotted
-from bot.slack.cards.progress import progress
+from bot.slack.cards.progress import progress_card
 from bot.slack.text import code, code_block, inert
 from engine.values import Fields
 from engine.views import RowView, RunView, StepView
@@ -61,7 +61,7 @@ def _run_line(run: RunView) -> str:
 def run_status(run: RunView, steps: list[StepView], trouble: str | None) -> Message:
     if run.state in ("draft", "discarded"):
         return notice(f"Run `{run.id}` of {parts.subject(run)} was never started.")
-    card = progress(run, trouble, in_full=True)
+    card = progress_card(run, trouble, in_full=True)
     hint = context(f"{parts.command(f'status {run.id} ROW')} shows one row, step by step.") if run.batches else None
     details = () if run.is_upload else (_values("Outputs", run.outputs), *_visits(steps))
     return message(card.text, *card.blocks, *details, hint)

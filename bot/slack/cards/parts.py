@@ -11,12 +11,12 @@ from engine.views import BatchView, RunView, StepView
 from storage.batches import Cause
 
 DOT = "  ·  "
-BAR_WIDTH = 24
+BAR_WIDTH = 20
 CAUSES_SHOWN = 4
 MARKS = {
     "succeeded": ":white_check_mark:",
     "failed": ":x:",
-    "unknown": ":grey_question:",
+    "unknown": ":question:",
     "skipped": ":fast_forward:",
     "cancelled": ":no_entry_sign:",
     "cancelling": ":no_entry_sign:",
@@ -58,25 +58,28 @@ def plain_counts(by_state: Mapping[str, int]) -> str:
     return ", ".join(phrase for _, phrase in wording.counts(by_state))
 
 
-def bar(done: int, total: int) -> str:
+def _bar(done: int, total: int) -> str:
     filled = BAR_WIDTH * done // total if total else BAR_WIDTH
-    return f"`{'█' * filled}{'░' * (BAR_WIDTH - filled)}`  {done:,} of {count_of(total, 'row')}"
+    return f"{'█' * filled}{'░' * (BAR_WIDTH - filled)}  {done:,} of {count_of(total, 'row')}"
 
 
-def batch_title(run: RunView, batch: BatchView) -> str:
-    return "" if run.is_upload else f"*{inert(batch.label, 80)}*\n"
+def batch_blocks(run: RunView, batch: BatchView, in_full: bool) -> list[Block | None]:
+    title = "" if run.is_upload else f"*{inert(batch.label, 80)}*\n"
+    progress = "" if run.has_ended else _bar(batch.tally.ended, batch.counts["total"]) + "\n"
+    # The rows of a for-each were never shared in the channel, so their errors are given without what they quote.
+    return [section(title + progress + counts(batch.counts)), _causes(batch, run.is_upload) if in_full else None]
 
 
-def causes(batch: BatchView) -> Block | None:
-    lines = [f"• {_cause(cause)}" for cause in batch.errors[:CAUSES_SHOWN]]
+def _causes(batch: BatchView, may_quote: bool) -> Block | None:
+    lines = [f"• {_cause(cause, may_quote)}" for cause in batch.errors[:CAUSES_SHOWN]]
     if rest := batch.tally.failed + batch.tally.unknown - sum(cause.total for cause in batch.errors[:CAUSES_SHOWN]):
         lines.append(f"• {count_of(rest, 'row')} with other errors")
     return titled("", lines)
 
 
-def _cause(cause: Cause) -> str:
+def _cause(cause: Cause, may_quote: bool) -> str:
     if cause.total == 1 and cause.rows:
-        return f"*Row {cause.rows[0]}:* {inert(cause.example, 300)}"
+        return f"*Row {cause.rows[0]}:* {inert(cause.example if may_quote else cause.cause, 300)}"
     numbers = ", ".join(map(str, cause.rows)) + "…" * (cause.total > len(cause.rows))
     return f"*{count_of(cause.total, 'row')}*{f' ({numbers})' if numbers else ''}: {inert(cause.cause, 300)}"
 

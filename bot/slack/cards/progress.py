@@ -9,13 +9,13 @@ from bot.slack.cards.message import Message, message, notice
 from bot.slack.cards.parts import MARKS, dotted
 from bot.slack.text import inert
 from bot.wording import count_of
-from engine.views import BatchView, RunView
+from engine.views import RunView
 
 STEPS_SHOWN, BATCHES_SHOWN = 20, 8
 _HEADINGS = {"running": "Running", "paused": "Paused:", "cancelling": "Cancelling", "cancelled": "Cancelled:"}
 
 
-def progress(run: RunView, trouble: str | None = None, *, in_full: bool) -> Message:
+def progress_card(run: RunView, trouble: str | None = None, *, in_full: bool) -> Message:
     title = f"{_HEADINGS.get(run.state, 'Finished:')} {parts.subject(run)}"
     mark = ":checkered_flag:" if run.has_ended else MARKS[run.state]
     why = parts.reason(run) if in_full or is_asked_pause(run) else None
@@ -25,7 +25,7 @@ def progress(run: RunView, trouble: str | None = None, *, in_full: bool) -> Mess
         section(f"{mark} {title}" + (f"\n>{inert(' '.join(why.split()), 600)}" if why else "")),
         section(f":rotating_light: Waiting, since nothing can be stored: {inert(trouble or '')}") if stuck else None,
         None if run.is_upload else parts.titled("", _steps(run)),
-        *(block for batch in run.batches[-BATCHES_SHOWN:] for block in _batch(run, batch, in_full)),
+        *(block for batch in run.batches[-BATCHES_SHOWN:] for block in parts.batch_blocks(run, batch, in_full)),
         parts.nested(run),
         buttons(*_controls(run)),
         context(dotted(f"Run `{run.id}`", _starter(run), *_pace(run))),
@@ -41,7 +41,7 @@ def pause_alert(run: RunView, *, in_full: bool) -> Message:
     """Edits notify nobody, so a run that paused by itself says so in a message."""
     why = f"\n>{inert(' '.join(run.record.reason.split()), 600)}" if in_full and run.record.reason else ""
     return notice(
-        f"{MARKS['paused']} <@{run.record.starter}> {parts.subject(run)} has paused, and needs you.{why}\n"
+        f"{MARKS['paused']} <@{run.record.starter}>, {parts.subject(run)} has paused, and needs you.{why}\n"
         f"Resume or cancel it on its card, or with {parts.command(f'resume {run.id}')}."
     )
 
@@ -60,12 +60,6 @@ def _steps(run: RunView) -> Iterator[str]:
     yield from map(parts.step_line, run.steps[first : first + STEPS_SHOWN])
     if (later := len(run.steps) - first - STEPS_SHOWN) > 0:
         yield f"_{count_of(later, 'later step')}_"
-
-
-def _batch(run: RunView, batch: BatchView, in_full: bool) -> Iterator[Block | None]:
-    bar = "" if run.has_ended else parts.bar(batch.tally.ended, batch.counts["total"]) + "\n"
-    yield section(parts.batch_title(run, batch) + bar + parts.counts(batch.counts))
-    yield parts.causes(batch) if in_full else None
 
 
 def _pace(run: RunView) -> Iterator[str]:

@@ -28,8 +28,9 @@ class Scene:
     @property
     def file(self) -> tuple[str, int]:
         """Its name and size."""
-        if self.card.request and (file := RunRequest.unpack(self.card.request).file):
-            return file.name, file.size
+        if self.card.request:
+            request = RunRequest.unpack(self.card.request)
+            return (request.file.name, request.file.size) if request.file else (request.workflow, 0)
         upload: dict[str, Any] = json.loads(self.card.upload or "{}")
         return upload.get("name") or "The file", upload.get("size") or 0
 

@@ -17,7 +17,7 @@ from engine.sheets.contract import Report
 from engine.views import RunView
 
 TRIAL_ROWS = 3
-MOST_BUTTONS = 5
+MOST_BUTTONS, MOST_CHOICES = 5, 50  # more would not fit in a message
 FAULTS_SHOWN, STEPS_SHOWN, LINES_SHOWN = 4, 4, 8
 
 
@@ -35,8 +35,11 @@ def asking(scene: Scene, question: Question, *, in_full: bool) -> Message:
         return notice(f":lock: {_file(scene)} is not ready to run. I told <@{scene.card.person}> more by DM.")
     turn = _turn(scene)
     title = f":page_facing_up: {_file(scene)}" if question.choices else f":warning: {_file(scene)} cannot run yet"
-    labels = [f"{value}: {sample}" if sample else value for value, sample in question.choices.items()]
-    choices = [(f"{turn}:{position}", label) for position, label in enumerate(labels)]
+    labels = [f"{sample} ({value})" if sample else value for value, sample in question.choices.items()]
+    choices = [(f"{turn}:{position}", shorten(label, 60)) for position, label in enumerate(labels[:MOST_CHOICES])]
+    unlisted = f" Only the first {MOST_CHOICES} are listed." if len(labels) > MOST_CHOICES else ""
+    if unlisted and question.option == "workflow":
+        unlisted += " For another, upload the file with its name as the comment."
     if not choices:
         answers = [button("Check again", "check-again", turn)]
     elif len(choices) > MOST_BUTTONS:
@@ -47,7 +50,7 @@ def asking(scene: Scene, question: Question, *, in_full: bool) -> Message:
         title,
         section(f"{title}\n{inert(question.text)}", expand=True),
         buttons(*answers, button("Discard", "dismiss", turn)),
-        context("Nothing has run."),
+        context("Nothing has run." + unlisted),
     )
 
 
@@ -57,7 +60,7 @@ def draft(scene: Scene, run: RunView, *, in_full: bool) -> Message:
     if not forecast.to_run:
         title = f"{_file(scene)} has no rows for *{inert(run.workflow, 80)}* to run"
     source = [
-        report.sheet and in_full and f"sheet {inert(report.sheet, 60)}",
+        report.sheet and in_full and f"sheet “{inert(report.sheet, 60)}”",
         report.header_row and f"header in row {report.header_row}",
     ]
     return message(
@@ -150,10 +153,11 @@ def _cautions(scene: Scene, run: RunView, report: Report, in_full: bool) -> Iter
     if report.hidden:
         yield f":see_no_evil: *{count_of(report.hidden, 'hidden row')}* will be skipped"
     if report.identical:
-        yield f":warning: *{count_of(report.identical, 'row')}* identical to an earlier one"
+        fate = "will be skipped" if run.tally.skipped > report.hidden else "will run too"
+        yield f":warning: *{count_of(report.identical, 'row')}* identical to an earlier one {fate}"
     if not in_full:
         return
-    if blanks := [f"{count:,} in {inert(name, 60)}" for name, count in report.blanks.items()]:
+    if blanks := [f"{count:,} in {code(name, 60)}" for name, count in report.blanks.items()]:
         yield f":warning: *Empty cells:* {', '.join(blanks[:LINES_SHOWN])}{'…' * (len(blanks) > LINES_SHOWN)}"
     comment = read_comment(scene.card.comment)
     if comment.problem:

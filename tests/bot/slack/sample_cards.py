@@ -1,0 +1,109 @@
+"""Made-up runs, and their cards as JSON: `python -m tests.bot.slack.sample_cards [NAME…]`.
+
+The names draft, running and closing give the three cards of docs/pictures/cards.png.
+"""
+
+import json
+import sys
+from dataclasses import replace
+from decimal import Decimal
+
+from bot.slack import cards
+from bot.slack.cards import closing, lookups
+from bot.slack.cards.question import Question
+from bot.slack.cards.scene import Scene
+from bot.slack.listeners.commands import help_message
+from engine.request import RunRequest
+from engine.runs.forecast import Call, Forecast, Past
+from engine.sheets.contract import Fault, Figures, Report
+from engine.values import File
+from engine.views import BatchView, RowView, RunView, StepView
+from storage.batches import Cause, Tally
+from storage.runs import Run
+from storage.slack_cards import Card
+
+STARTED = 1_790_000_000
+BAD_CELLS = Cause("failed", "amount is not a number", 3, [14, 92, 305], "C14: 'n/a' is not a number")
+CLOSED = Cause("failed", "HTTP 422 from payments: order is closed", 9, [31, 77, 120], "")
+LOST = Cause("unknown", "payments gave no reply within 30 s", 2, [412, 413], "")
+
+
+def tally(**counts):
+    return Tally(**dict.fromkeys(Tally._fields, 0) | counts)
+
+
+def report(**changes):
+    faults = [Fault(BAD_CELLS.cause, 3, [BAD_CELLS.example])]
+    figures = [Figures("amount", Decimal("48211.90"), Decimal("1240.00"))]
+    return replace(Report(sheet="March", header_row=1, total=800, bad=3, faults=faults, figures=figures), **changes)
+
+
+def forecast(**changes):
+    calls = [Call("request", "payments", 797), Call("mail", "mail", 797)]
+    steps = [("refund", 'POST /refunds {"order": "A-1001", "amount": 59.90}'), ("tell", "To ana@example.com: Refunded")]
+    return replace(Forecast(to_run=797, calls=calls, first_row=2, first_steps=steps), **changes)
+
+
+def batch(counts, causes=(), *, found=None, foreseen=None, label="rows"):
+    unknown = [(row, cause.cause) for cause in causes if cause.state == "unknown" for row in cause.rows]
+    return BatchView(1, label, "refunds", counts, [*causes], unknown, found or report(), foreseen or forecast(), 12)
+
+
+def run(state, *batches, steps=(), file_name="refunds-march.xlsx", workflow="refunds", **changes):
+    has_ended = state in ("succeeded", "failed", "unknown", "cancelled")
+    record = Run(**dict.fromkeys(Run._fields))._replace(
+        id=1, code="k3f9", workflow=workflow, file_name=file_name, starter="UANA", state=state, round=int(has_ended),
+        revision=1, created=STARTED, started=STARTED, ended=STARTED + 67 if has_ended else None, **changes,
+    )  # fmt: skip
+    request = RunRequest(workflow, file=file_name and File(file_name, "", 0))
+    return RunView(record, request, batches[0].tally if batches else tally(), tally(), [*batches], [*steps])
+
+
+def scene(view=None, question=None, **changes):
+    request = view.request if view else RunRequest("", file=File("refunds-march.xlsx", "", 0))
+    card = Card(1, "", "UANA", "COPS", None, None, "", request.pack(), True, False, False, "ready", 1, None, 1, 1)
+    if question:
+        card = card._replace(state="asking", question=question.pack())
+    return Scene(card._replace(**changes), view)
+
+
+def samples():
+    def body(view=None, key=cards.CARD, **changes):
+        return next(one for one in cards.messages_of(scene(view, **changes), ()) if one.key == key).message.body
+
+    checked = tally(pending=797, failed=3, bad=3)
+    midway = batch(tally(pending=291, running=10, succeeded=487, failed=12, bad=3), [CLOSED, BAD_CELLS])
+    ended = batch(tally(succeeded=788, failed=12, bad=3), [CLOSED, BAD_CELLS])
+    doubtful = run("failed", batch(tally(succeeded=786, failed=12, unknown=2, bad=3), [CLOSED, BAD_CELLS, LOST]))
+    past = [Past("done", "already succeeded on Tuesday 3 March, in run b7m2", 380, False)]
+    wary = batch(
+        checked,
+        found=report(hidden=4, identical=2, blanks={"note": 17}, sheets=["March", "April"], notes=["Read as en-GB."]),
+        foreseen=forecast(past=past, changed={"amount": ["refund"]}),
+    )
+    steps = [
+        StepView("fetch", "sql", "succeeded", started=1, seconds=0.4, inputs={"query": "SELECT 1"}, outputs={"n": 1}),
+        StepView("rows", "for-each", "running", started=2),
+        StepView("tell", "email", "pending"),
+    ]
+    dates = {"en-GB": "3 April 2026", "en-US": "4 March 2026"}
+    return {
+        "draft": body(run("draft", batch(checked))),
+        "running": body(run("running", midway)),
+        "closing": body(run("failed", ended), "closing:1"),
+        "wary": body(run("draft", wary)),
+        "private": body(run("draft", wary, private=True)),
+        "choice": body(question=Question("Which workflow is it for?", "workflow", {"refunds": "", "credits": ""})),
+        "locale": body(question=Question("B2: '03/04/2026' can be read in two ways.", "locale", dates)),
+        "paused": body(run("paused", midway, reason="20 rows in a row went wrong, the last with: 422")),
+        "steps": body(run("running", midway, steps=steps, file_name=None)),
+        "unknown": body(doubtful, "closing:1"),
+        "settling": closing.settling_form(doubtful),
+        "row": lookups.row_status(RowView("k3f9-1-2", 2, "failed", "422", None, None, {"a": 1}, {}, steps, [])).body,
+        "help": help_message().body,
+    }
+
+
+if __name__ == "__main__":
+    drawn = samples()
+    json.dump([drawn[name] for name in sys.argv[1:] or drawn], sys.stdout, indent=1)
