@@ -9,6 +9,7 @@ from functools import cached_property
 from engine.packing import pack
 from engine.runs.entrance import Entrance
 from engine.runs.signals import Deadline
+from engine.settings import Settings
 from engine.sheets.contract import Reading, Wants
 from engine.values import Fields, Value, as_json
 from engine.workflow.model import BatchOptions
@@ -19,6 +20,13 @@ from engine.workflow.types import Input
 
 A_WEEK = 7 * 86400.0
 _PERSON = Input.model_construct(type="user")
+
+
+def reading_in(settings: Settings, reading: Reading) -> Reading:
+    """The home settles what the reading leaves open."""
+    return dataclasses.replace(
+        reading, encoding=reading.encoding or settings.encoding, locale=reading.locale or settings.locale
+    )
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING
 
 from engine.runs.forecast import pack_report
-from engine.runs.helpers import Helpers
+from engine.runs.helpers import Helpers, reading_in
 from engine.runs.tables import ListedRows, source_of
 from engine.sheets.contract import Report
 from engine.sheets.isolation import isolated
@@ -27,6 +27,7 @@ async def take_in(live: LiveRun, parent_id: int, key: str, label: str, helpers: 
     from engine.runs.examination import Examination  # it brings the readers of files with it
 
     runtime, db = live.runtime, live.runtime.db
+    helpers.reading = reading_in(runtime.settings, helpers.reading)
     library = await live.closure(helpers.program)
     source = await source_of(helpers.rows, live, helpers.callers[-1].name if helpers.callers else "")
     new = batches.NewBatch(

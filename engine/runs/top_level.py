@@ -10,7 +10,7 @@ from engine.library import Runnable
 from engine.names import field_name
 from engine.request import RunRequest
 from engine.runs.entrance import Entrance
-from engine.runs.helpers import Helpers
+from engine.runs.helpers import Helpers, reading_in
 from engine.settings import Settings
 from engine.steps.for_each import ForEach
 from engine.values import Fields
@@ -64,13 +64,10 @@ def upload_helpers(request: RunRequest, runnable: Runnable, settings: Settings) 
         "owner": request.owner and _compiled("the owner", RowTemplate, request.owner),
     }
     options = runnable.program.workflow.batch.model_copy(update={name: v for name, v in overrides.items() if v})
-    reading = request.reading
     return Helpers(
         program=runnable.program,
         rows=request.file,
-        reading=dataclasses.replace(
-            reading, encoding=reading.encoding or settings.encoding, locale=reading.locale or settings.locale
-        ),
+        reading=reading_in(settings, request.reading),
         options=options,
         inherited=dict(settings.variables),
         from_columns=frozenset(),

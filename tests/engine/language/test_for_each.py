@@ -222,3 +222,18 @@ async def test_cancel_reaches_every_descendant_of_a_parent_whose_steps_are_over(
     assert (view.state, states(view)) == ("running", {"all": "succeeded"})
     view = await desk.steer("cancel", view)
     assert (view.state, counts(view), view.nested.cancelled, desk.paths()) == ("cancelled", {"cancelled": 2}, 4, [])
+
+
+async def test_a_file_is_read_with_the_homes_locale_as_an_upload_is(desk, outputs_of):
+    desk.configure(top='locale = "de-DE"')
+    await outputs_of(
+        f"{{inputs: {{sheet: file}}, steps: [for-each: {{rows: '{{{{sheet}}}}', inputs: {{name: decimal}}, {SEND}}}]}}",
+        inputs={"sheet": await desk.file([["name"], ["1.234"]])},
+    )
+    assert desk.paths() == ["/1234"]
+
+
+@pytest.mark.parametrize(("option", "path"), [("", "/parent"), ("inputs: {name: text},", "/row")])
+async def test_a_column_hides_the_parents_variable_only_as_a_declared_input(desk, outputs_of, option, path):
+    await outputs_of(f"steps: [set: {{name: parent}}, for-each: {{rows: [name: row], {option} {SEND}}}]")
+    assert desk.paths() == [path]
