@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import re
 import shutil
 import uuid
 from pathlib import Path
@@ -11,6 +12,9 @@ from engine.errors import Refused
 from engine.values import File
 
 MOST_BYTES = 200_000_000
+_LONGEST_STEM_BYTES = 200
+_UNFIT_FOR_A_NAME = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|\u2028-\u202e\u2066-\u2069]+')
+_WINDOWS_DEVICE = re.compile(r"(?=(con|prn|aux|nul|com\d|lpt\d) *(\.|$))", re.IGNORECASE)
 
 
 class FileStore:
@@ -65,3 +69,10 @@ def require_readable(path: Path) -> None:
         raise Refused(f"{path} cannot be read. Check its permissions.")
     if (size := path.stat().st_size) > MOST_BYTES:
         raise Refused(f"{path.name} is {size / 1e6:,.0f} MB, and the limit is {MOST_BYTES // 10**6} MB. Split it.")
+
+
+def bare_name(text: str) -> str:
+    """A name that any system takes for one visible file, with no folder in it."""
+    stem, suffix = re.split(r"(?=\.\w{1,10}$)|$", _UNFIT_FOR_A_NAME.sub("-", text), maxsplit=1)
+    stem = stem.strip(". -").encode(errors="ignore")[:_LONGEST_STEM_BYTES].decode(errors="ignore") or "file"
+    return f"{'_' if _WINDOWS_DEVICE.match(stem) else ''}{stem}{suffix}"

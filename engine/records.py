@@ -100,6 +100,14 @@ class Records:
             )
         await isolated_call(write_batch, self._db.path, chosen[-1], path, seconds=3600)
 
+    async def write_files(self, run: str | int, path: Path, batch_id: int | None = None) -> int:
+        """A ZIP of the files that the batch's rows put out, or else the run itself. With none, nothing is written."""
+        from engine.archive import write_files
+        from engine.sheets.isolation import isolated_call
+
+        record = await self._db.read(find_run, run)
+        return await isolated_call(write_files, self._db.path, record.id, batch_id, path, seconds=3600)
+
 
 def require_results_path(path: Path) -> None:
     if path.suffix.lower() not in (".xlsx", ".csv"):

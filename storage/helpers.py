@@ -53,6 +53,11 @@ def of_batch(db: Connection, batch_id: int, states: tuple[str, ...] = (), after:
     return map(Helper._make, rows)
 
 
+def outputs_of_batch(db: Connection, batch_id: int) -> Iterator[tuple[int, bytes]]:
+    query = "SELECT id, outputs FROM helpers WHERE id BETWEEN ? AND ? AND outputs IS NOT NULL ORDER BY id"
+    return db.execute(query, batches.span(batch_id))
+
+
 def in_doubt(db: Connection, batch_id: int, most: int = -1) -> list[int]:
     query = "SELECT id FROM helpers WHERE batch_id = ? AND state = 'unknown' AND cause IS NOT NULL ORDER BY id LIMIT ?"
     return [row[0] for row in db.execute(query, (batch_id, most))]

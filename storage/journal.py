@@ -1,7 +1,7 @@
 """What each step of each run did. An intent is an entry in the state `sending`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -39,6 +39,16 @@ def of_runs(db: Connection, run_ids: Iterable[int]) -> dict[int, list[Stored]]:
     for run_id, *stored in db.execute(query, (str(list(run_ids)),)):
         found.setdefault(run_id, []).append(Stored(*stored))
     return found
+
+
+def mentioning(db: Connection, first: int, last: int, words: tuple[str, ...]) -> Iterator[tuple[int, Stored]]:
+    """The finished steps, in a span of runs, whose entry holds one of the words. Of rows, only those that succeeded."""
+    query = f"""SELECT run_id, key, state, redo, entry FROM journal
+                WHERE run_id BETWEEN ? AND ? AND state = 'succeeded' AND NOT redo
+                AND ({" OR ".join(["instr(entry, ?)"] * len(words))})
+                AND NOT EXISTS (SELECT 1 FROM helpers WHERE id = run_id AND helpers.state != 'succeeded')
+                ORDER BY run_id, key"""
+    return ((run_id, Stored(*row)) for run_id, *row in db.execute(query, (first, last, *map(str.encode, words))))
 
 
 def keys_of(db: Connection, run_id: int) -> list[str]:

@@ -27,6 +27,7 @@ BLOCK = re.compile(r"(?:`([\w./-]+\.\w+)`:\n\n)?^ *```(\w+)\n(.*?)^ *```", re.MU
 SETTINGS = """
     [connections]
     crm = {kind = "http", url = "http://127.0.0.1:9"}
+    mail = {kind = "smtp", url = "smtp://127.0.0.1:9", from = "ops@example.com"}
     shop = {kind = "sql", url = "sqlite:///shop.db"}
 """
 

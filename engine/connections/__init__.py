@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.connections.http import HttpConnection
 from engine.connections.kind import Client, Connection
+from engine.connections.smtp import SmtpConnection
 from engine.connections.sql import SqlConnection
 from engine.errors import CredentialsRefused
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 KINDS: dict[str, type[Connection]] = {
     "http": HttpConnection,
     "sql": SqlConnection,
+    "smtp": SmtpConnection,
 }
 
 

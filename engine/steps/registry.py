@@ -17,9 +17,12 @@ KINDS = {
     "table": "table.TableStep",
     "filter": "filter.Filter",
     "npath": "npath.NPath",
+    "document": "document.Document",
     "python": "python.Python",
     "http": "http.Http",
     "sql": "sql.Sql",
+    "procedure": "procedure.Procedure",
+    "email": "email.Email",
 }
 
 

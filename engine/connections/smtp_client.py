@@ -1,0 +1,223 @@
+"""Sending mail over reused connections. A server can take a mail only once it has the final dot."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import re
+import ssl
+import time
+import uuid
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException, SMTPServerDisconnected
+
+from engine.connections.causes import generalised, start_of
+from engine.connections.smtp import SmtpConnection
+from engine.connections.smtp_addresses import parts_of
+from engine.connections.smtp_message import Mail
+from engine.connections.smtp_replies import Stage, meaning_of
+from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
+
+if TYPE_CHECKING:
+    from engine.settings import Settings
+
+_MOST_IDLE_SECONDS = 30  # a firewall may forget an idle connection without telling either end
+_PROBE_SECONDS = 15
+_QUICK_BYTES = 10_000
+_LEADING_DOT = re.compile(rb"\n\.")
+_TROUBLE = (SMTPException, OSError)  # OSError covers time-outs and TLS
+
+
+@dataclass
+class _Parcel:
+    recipients: list[str]
+    content: bytes
+    """With its leading dots doubled, and without the final one."""
+    is_sealed: bool = False
+    """The final dot may have left."""
+
+
+class SmtpClient:
+    def __init__(self, name: str, connection: SmtpConnection, settings: Settings) -> None:
+        self._name, self._connection, self._settings = name, connection, settings
+        self._sender = parts_of(connection.from_)[1]
+        self._idle: list[tuple[SMTP, float]] = []
+        self._trust: ssl.SSLContext | None = None
+
+    async def send(self, mail: Mail, timeout: float) -> str:
+        """To all its recipients or to none, so that another try gives nobody two copies. Returns its Message-ID."""
+        message_id = f"<{uuid.uuid4().hex}@{self._sender.rpartition('@')[2]}>"
+        self._require_fit(mail.least_bytes)
+        if mail.attachments or mail.least_bytes > _QUICK_BYTES:
+            parcel = await asyncio.to_thread(self._pack, mail, message_id)
+        else:
+            parcel = self._pack(mail, message_id)
+        try:
+            async with asyncio.timeout(timeout):
+                await self._deliver(parcel)
+        except _TROUBLE as error:
+            raise self._trouble(error, timeout, parcel.is_sealed) from None
+        return message_id
+
+    async def probe(self) -> str:
+        try:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                with contextlib.closing(session := await self._connect()):
+                    await self._begin(session, b"")
+                    await _say_goodbye(session)
+        except _TROUBLE as error:
+            raise self._trouble(error, _PROBE_SECONDS, is_sealed=False) from None
+        how = "without TLS" if self._connection.tls == "none" else "over TLS"
+        return f"{self._connection.host} takes mail from {self._sender} {how}"
+
+    async def close(self) -> None:
+        idle, self._idle = self._idle, []
+        await asyncio.gather(*(_say_goodbye(session) for session, _ in idle))
+
+    def _require_fit(self, size: int) -> None:
+        if size > (most := self._connection.max_megabytes) * 10**6:
+            raise StepFailed(f"The mail is over the {most} MB that {self._name} allows. Send a link, or fewer files")
+
+    def _pack(self, mail: Mail, message_id: str) -> _Parcel:
+        try:
+            content = mail.as_bytes(self._connection.from_, message_id)
+        except OSError as error:
+            raise StepFailed(f"An attachment cannot be read: {error.strerror}") from None
+        self._require_fit(len(content))
+        if not content.endswith(b"\r\n"):
+            content += b"\r\n"
+        return _Parcel(mail.recipients(), _LEADING_DOT.sub(b"\n..", content))
+
+    async def _deliver(self, parcel: _Parcel) -> None:
+        session = await self._reused(parcel)
+        try:
+            if session is None:
+                session = await self._connect()
+                await self._begin(session, parcel.content, parcel.recipients)
+            await self._name_recipients(session, parcel.recipients)
+            await self._hand_over(session, parcel)
+        except BaseException:
+            if session:
+                session.close()  # which abandons a mail that has not had its final dot
+            raise
+        self._idle.append((session, time.monotonic()))
+
+    async def _reused(self, parcel: _Parcel) -> SMTP | None:
+        """An idle session in which the mail has been begun. Servers drop old ones, or limit the mails in each."""
+        while self._idle:
+            session, since = self._idle.pop()
+            with contextlib.ExitStack() as unless_begun, contextlib.suppress(RowcallError, *_TROUBLE):
+                unless_begun.callback(session.close)
+                if session.is_connected and time.monotonic() - since < _MOST_IDLE_SECONDS:
+                    await self._begin(session, parcel.content, parcel.recipients)
+                    unless_begun.pop_all()
+                    return session
+                continue
+            break  # the refusal may be about this mail, and a new session will tell
+        return None
+
+    async def _connect(self) -> SMTP:
+        connection = self._connection
+        session = SMTP(
+            hostname=connection.host,
+            port=connection.port,
+            use_tls=connection.tls == "tls",
+            start_tls=False,
+            tls_context=None if connection.tls == "none" else await self._trusted(),
+            timeout=None,
+        )
+        stage: Stage = "the connection"
+        with contextlib.ExitStack() as unless_ready:
+            unless_ready.callback(session.close)
+            try:
+                await session.connect()
+                await session.ehlo()
+                if connection.tls == "starttls":
+                    if not session.supports_extension("starttls"):
+                        mend = 'Check its port; tls = "none" would send mail and password unprotected'
+                        raise CredentialsRefused(f"{self._name} does not offer STARTTLS. {mend}")
+                    await session.starttls()
+                    await session.ehlo()
+                if login := connection.login:
+                    stage = "the sign-in"
+                    if not session.supported_auth_methods:
+                        raise CredentialsRefused(f"{self._name} offers no sign-in by password. Check its url and tls")
+                    await session.login(*login)
+            except SMTPResponseException as error:
+                raise self._refusal(stage, SMTPResponse(error.code, error.message)) from None
+            unless_ready.pop_all()
+        return session
+
+    async def _trusted(self) -> ssl.SSLContext:
+        if self._trust is None:
+            file = self._connection.ca_file and self._settings.home / self._connection.ca_file
+            try:
+                self._trust = await asyncio.to_thread(ssl.create_default_context, cafile=file or None)
+            except OSError:
+                raise CredentialsRefused(f"The ca-file of {self._name} holds no PEM certificates. Mend it") from None
+        return self._trust
+
+    async def _begin(self, session: SMTP, content: bytes, recipients: list[str] | None = None) -> None:
+        words = [b"MAIL", f"FROM:<{self._sender}>".encode()]
+        if content and session.supports_extension("size"):
+            words.append(b"SIZE=%d" % len(content))
+        if not (content.isascii() and all(map(str.isascii, (self._sender, *(recipients or ()))))):
+            if not session.supports_extension("smtputf8"):
+                raise StepFailed(f"{self._name} cannot carry an address with non-ASCII letters before its @")
+            words += [b"SMTPUTF8", b"BODY=8BITMIME"]
+        if (reply := await session.execute_command(*words)).code // 100 != 2:
+            raise self._refusal("the sender", reply)
+
+    async def _name_recipients(self, session: SMTP, recipients: list[str]) -> None:
+        for address in recipients:
+            if (reply := await session.execute_command(b"RCPT", f"TO:<{address}>".encode())).code // 100 != 2:
+                others = ". Nobody got this mail" if len(recipients) > 1 else ""
+                raise self._refusal("a recipient", reply, address, others)
+
+    async def _hand_over(self, session: SMTP, parcel: _Parcel) -> None:
+        # The library's `data` sends the dot too, and then cannot say on which side of it a failure fell.
+        if (reply := await session.execute_command(b"DATA")).code != 354:
+            raise self._refusal("the mail", reply)
+        if not (protocol := session.protocol) or not session.transport:
+            raise SMTPServerDisconnected("Connection lost")
+        transport = cast(asyncio.WriteTransport, session.transport)
+        protocol.write(parcel.content)
+        while session.is_connected and transport.get_write_buffer_size():
+            await asyncio.sleep(0.005)
+        if not session.is_connected:
+            raise SMTPServerDisconnected("Connection lost")
+        parcel.is_sealed = True
+        reply = await session.execute_command(b".")
+        if reply.code // 100 in (4, 5):
+            raise self._refusal("the mail", reply)
+        if reply.code // 100 != 2:
+            raise SMTPResponseException(reply.code, "its reply made no sense")
+
+    def _refusal(self, stage: Stage, reply: SMTPResponse, whom: str = "", ending: str = "") -> RowcallError:
+        said = start_of(self._settings.secrets.mask(reply.message))
+        meaning = meaning_of(stage, reply.code, said)
+        if meaning is CredentialsRefused:
+            ending = ". An admin must mend the connection in rowcall.toml, or its account"
+        return meaning(
+            f"{self._name} refused {whom or stage}: SMTP {reply.code} {said}{ending}",
+            f"{self._name} refused {stage}: SMTP {reply.code} {generalised(said)}",
+        )
+
+    def _trouble(self, error: BaseException, timeout: float, is_sealed: bool) -> RowcallError:
+        said = start_of(self._settings.secrets.mask(str(error)))
+        why = f"no answer within {timeout:g} s" if isinstance(error, TimeoutError) else said or "connection lost"
+        if is_sealed:
+            lost = f"The mail was sent to {self._name}, which did not confirm it"
+            return InDoubt(f"{lost} ({why}), so it may or may not arrive", lost)
+        if isinstance(fault := error.__cause__ or error, ssl.SSLCertVerificationError):
+            mend = "Check the host's name, or name its authority in ca-file"
+            return CredentialsRefused(f"The certificate of {self._name} is not trusted: {fault.verify_message}. {mend}")
+        unsent = f"The mail could not be handed to {self._name}"
+        return NotDone(f"{unsent}: {why}", unsent)
+
+
+async def _say_goodbye(session: SMTP) -> None:
+    with contextlib.closing(session), contextlib.suppress(*_TROUBLE):
+        await session.execute_command(b"QUIT", timeout=1)
