@@ -60,7 +60,6 @@ class Follower:
         path = self.results.with_stem(f"{self.results.stem}-{view.id}") if among_others else self.results
         if not view.batches:
             messages.line(f"Run {view.id} has no rows, so {path} was not written.")
-            return True
         try:
             messages.section("Results", map(str, await write_results(self.engine.records, view, path)))
         except (Refused, OSError) as error:  # steps have run, so this must not end as a refusal

@@ -1,4 +1,4 @@
-"""Where results go: one file for each batch."""
+"""Where results go: a workbook for each batch, and beside it a ZIP of any files that were put out."""
 
 import os
 from pathlib import Path
@@ -18,12 +18,15 @@ def require_writable(path: Path) -> None:
 
 
 async def write_results(records: Records, view: RunView, path: Path) -> list[Path]:
-    """Of several batches, each file's name has its batch's number and step."""
-    if len(view.batches) < 2:
-        await records.write_results(view.id, path)
-        return [path]
+    """Of several batches, each file's name has its batch's number and step. A run with no rows may give nothing."""
     paths = []
     for number, batch in enumerate(view.batches, 1):
-        paths.append(path.with_stem(f"{path.stem}-{number}-{field_name(batch.label)}"))
-        await records.write_results(view.id, paths[-1], batch.id)
+        book = path.with_stem(f"{path.stem}-{number}-{field_name(batch.label)}") if len(view.batches) > 1 else path
+        await records.write_results(view.id, book, batch.id)
+        paths.append(book)
+        if await records.write_files(view.id, archive := book.with_suffix(".zip"), batch.id):
+            paths.append(archive)
+    own = path.with_name(f"{path.stem}{'-run' if view.batches else ''}.zip")
+    if await records.write_files(view.id, own):
+        paths.append(own)
     return paths

@@ -73,14 +73,17 @@ class Context:
                 return
         await self.api.call(POST, channel=asker.person.id, unfurl_links=False, unfurl_media=False, **body)
 
-    async def hand_over(self, asker: Asker, name: str, write: Callable[[Path], Awaitable[None]]) -> None:
-        """A file, by DM, since Slack has no file that only one person in a channel can see."""
+    async def hand_over(self, asker: Asker, name: str, write: Callable[[Path], Awaitable[object]]) -> bool:
+        """A file, if one is written. By DM, since Slack has no file that only one person in a channel can see."""
         path = self.engine.files.scratch().with_suffix(Path(name).suffix)
         try:
             await write(path)
+            if not path.exists():
+                return False
             dm = await self.api.conversation(asker.person.id)
             await files.upload(self.api, dm, [(name, path)])
         finally:
             path.unlink(missing_ok=True)
         if asker.channel not in (None, dm):
             await self.tell(asker, notice(f":paperclip: I sent you *{inert(name)}* by DM."))
+        return True

@@ -1,4 +1,4 @@
-"""Sends each batch's results workbook after its closing message, once for each time that the run ends."""
+"""Sends each batch's workbook, and a ZIP of any files, after the closing message, once each time that the run ends."""
 
 import asyncio
 import itertools
@@ -9,16 +9,17 @@ import structlog
 
 from bot.slack import files
 from bot.slack.cards import closing_key
-from bot.slack.cards.closing import no_workbook, workbook_name
+from bot.slack.cards.closing import no_workbook
 from bot.slack.cards.message import Wanted
 from bot.slack.cards.scene import Scene
 from bot.slack.client import SlackApi
 from bot.slack.failures import PASSING, pause_after
 from bot.slack.posting import Poster
+from bot.slack.result_files import result_files, write_result_file
 from bot.slack.tasks import Tasks
 from engine.engine import Engine
 from engine.errors import RowcallError
-from engine.views import BatchView, RunView
+from engine.views import RunView
 from storage import slack_posts
 from storage.slack_posts import Post
 
@@ -46,30 +47,40 @@ class Workbooks:
         if not (run := scene.run) or not run.has_ended:
             return True
         closing = posts.get(closing_key(run, by_dm=not scene.shows_results))
-        keys = {f"workbook:{run.record.round}:{batch.id}": batch for batch in run.batches}
-        owed = {key: batch for key, batch in keys.items() if key not in posts or posts[key].ts is None}
-        for key, batch in owed.items():
-            if closing and closing.ts and (scene.card.id, key) not in self._under_way:
+        keys = {f"{what}:{run.record.round}:{batch_id}": (name, batch_id) for what, name, batch_id in result_files(run)}
+        owed = {key: file for key, file in keys.items() if key not in posts or posts[key].ts is None}
+        thread_ts: str | None
+        for key, (name, batch_id) in owed.items():
+            if closing and closing.ts:
+                to, thread_ts = closing.channel, closing.thread_ts or closing.ts
+            elif not run.batches and not scene.shows_results:  # without outputs, it has no closing message by DM
+                to, thread_ts = scene.starter, None
+            else:
+                continue
+            if (scene.card.id, key) not in self._under_way:
                 self._under_way.add((scene.card.id, key))
-                self._tasks.spawn(self._send(scene.card.id, key, run, batch, closing))
+                self._tasks.spawn(self._send(scene.card.id, key, run, name, batch_id, to, thread_ts))
         return not owed
 
-    async def _send(self, card_id: int, key: str, run: RunView, batch: BatchView, closing: Post) -> None:
-        path, name = self._engine.files.scratch().with_suffix(".xlsx"), workbook_name(run, batch)
-        to, thread_ts = closing.channel, closing.thread_ts or closing.ts
+    async def _send(
+        self, card_id: int, key: str, run: RunView, name: str, batch_id: int | None, to: str, thread_ts: str | None
+    ) -> None:
+        path = self._engine.files.scratch().with_suffix(Path(name).suffix)
         try:
             for tries in itertools.count(1):
                 posts = await self._db.read(slack_posts.of_card, card_id)
                 try:
                     try:
                         if not await self._has_arrived(posts.get(key), name):
-                            await self._write(run, batch, path)
+                            is_written = await self._write(run, batch_id, path)
                             await self._db.write(slack_posts.begin, card_id, key, to, thread_ts, None)
-                            await files.upload(self._api, to, [(name, path)], thread_ts=thread_ts)
+                            if is_written:
+                                await files.upload(self._api, to, [(name, path)], thread_ts=thread_ts)
                     except PASSING:
                         raise
                     except RowcallError as refusal:
-                        apology = Wanted(f"no-{key}", to, thread_ts, no_workbook(run, str(refusal)))
+                        what = "ZIP of files" if path.suffix == ".zip" else "results workbook"
+                        apology = Wanted(f"no-{key}", to, thread_ts, no_workbook(run, str(refusal), what))
                         await self._poster.show(card_id, apology, posts.get(apology.key), run.record.starter)
                         await self._db.write(slack_posts.begin, card_id, key, to, thread_ts, None)
                     break
@@ -82,14 +93,17 @@ class Workbooks:
             path.unlink(missing_ok=True)
             self._under_way.discard((card_id, key))
 
-    async def _write(self, run: RunView, batch: BatchView, path: Path) -> None:
-        if not await asyncio.to_thread(path.exists):
-            async with self._room:
-                await self._engine.records.write_results(run.id, path, batch.id)
+    async def _write(self, run: RunView, batch_id: int | None, path: Path) -> bool:
+        if await asyncio.to_thread(path.exists):
+            return True
+        async with self._room:
+            return await write_result_file(self._engine.records, run.id, batch_id, path)
 
     async def _has_arrived(self, tried: Post | None, name: str) -> bool:
         if tried is None or tried.ts is not None:
             return tried is not None
+        if tried.thread_ts is None:
+            return False  # there is no thread to look in, and a second copy is better than none
         await asyncio.sleep(1)  # Slack shares a file a moment after it says so
         async for messages in self._api.pages(
             "conversations.replies", "messages", channel=tried.channel, ts=tried.thread_ts, limit=200

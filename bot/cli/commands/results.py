@@ -7,6 +7,7 @@ from bot.cli.homes import require_folder
 from bot.cli.options import HERE, Home, Json, RunId
 from bot.cli.result_files import require_writable, write_results
 from bot.cli.screen import answers, data, messages
+from engine.errors import Refused
 from engine.records import Records
 
 
@@ -24,6 +25,8 @@ async def results(
         path = results or Path(f"{view.workflow}-{view.id}.xlsx")
         require_writable(path)
         paths = [str(written) for written in await write_results(records, view, path)]
+    if not paths:
+        raise Refused(f"Run {view.id} has no rows and put out no files. Its status shows its steps and outputs.")
     if not view.has_ended:
         messages.line((f"Run {view.id} has not ended, so these are its results so far.", "yellow"))
     if json:

@@ -86,9 +86,9 @@ def workbook_name(run: RunView, batch: BatchView) -> str:
     return f"{stem}{nth}-{'dry-run-' if run.record.dry_run else ''}results-{run.id}{again}.xlsx"
 
 
-def no_workbook(run: RunView, why: str) -> Message:
+def no_workbook(run: RunView, why: str, what: str = "results workbook") -> Message:
     return notice(
-        f":warning: I could not attach the results workbook. {inert(why, 600)}\n"
+        f":warning: I could not attach the {what}. {inert(why, 600)}\n"
         f"The results are kept: ask for them with {parts.command(f'results {run.id}')}."
     )
 

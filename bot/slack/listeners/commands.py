@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from bot.slack.blocks import section
 from bot.slack.cards import lookups, parts
-from bot.slack.cards.closing import confirm_retry, workbook_name
+from bot.slack.cards.closing import confirm_retry
 from bot.slack.cards.message import Message, message, notice
 from bot.slack.context import Asker, Context
 from bot.slack.manifest import COMMAND
+from bot.slack.result_files import result_files, write_result_file
 from bot.slack.text import Typed, parse
 from engine.codes import parse_helper_code
 from engine.errors import Refused, did_you_mean, shorten
@@ -112,12 +113,11 @@ async def _retry(context: Context, asker: Asker, typed: Typed) -> Message:
 
 async def _results(context: Context, asker: Asker, typed: Typed) -> Message | None:
     run = await context.engine.inspect(asker.person, typed.words[0])
-    if not run.batches or not run.record.started:
-        return await _status(context, asker, typed)
-    for batch in run.batches:
-        write = partial(context.engine.records.write_results, run.id, batch_id=batch.id)
-        await context.hand_over(asker, workbook_name(run, batch), write)
-    return None
+    sent = [
+        await context.hand_over(asker, name, partial(write_result_file, context.engine.records, run.id, batch_id))
+        for _, name, batch_id in (result_files(run) if run.record.started else ())
+    ]
+    return None if any(sent) else await _status(context, asker, typed)
 
 
 COMMANDS = {
