@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import importlib.util
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from engine.connections.kind import Client, Connection
 
@@ -22,15 +23,24 @@ class Driver:
     module: str
     extra: str | None = None
 
+    @property
+    def is_installed(self) -> bool:
+        try:
+            return importlib.util.find_spec(self.module) is not None
+        except ModuleNotFoundError:  # its parent package is missing too
+            return False
+
 
 _POSTGRES = Driver("postgresql", "psycopg", "postgres")
 _MYSQL = Driver("mysql", "aiomysql", "mysql")
 _DRIVERS = {
-    "sqlite": Driver("sqlite", "aiosqlite"),
+    "sqlite": Driver("sqlite", "sqlite3"),
     "postgresql": _POSTGRES,
     "postgres": _POSTGRES,
     "mysql": _MYSQL,
     "mariadb": _MYSQL,
+    "bigquery": Driver("bigquery", "google.cloud.bigquery", "bigquery"),
+    "teradatasql": Driver("teradata", "teradatasql", "teradata"),
 }
 
 
@@ -38,13 +48,24 @@ class SqlConnection(Connection):
     url: str
     read_only: bool = False
     """The database refuses every change, so the connection's steps are reads."""
+    key_file: str | None = None
+    """BigQuery: a service account's JSON key. Without one, Google's application default credentials are used."""
+    endpoint: str | None = None
+    """BigQuery: an address to use in place of Google's own."""
+    anonymous: bool = False
+    """BigQuery: send no credentials, for an emulator."""
 
     @field_validator("url")
     @classmethod
     def _known_database(cls, url: str) -> str:
         try:
             parts = urlsplit(url)
-            whole = parts.path.strip("/") and not parts.netloc if parts.scheme == "sqlite" else parts.port != 0
+            if parts.scheme == "sqlite":
+                whole = bool(parts.path.strip("/") and not parts.netloc)
+            elif parts.scheme == "bigquery":
+                whole = bool(re.fullmatch(r"bigquery://[\w.:-]+/\w+/?", url))
+            else:
+                whole = parts.port != 0
             # A bare @ in a password would pass the rest of it off as the host, and so into error messages.
             if (
                 whole
@@ -57,8 +78,17 @@ class SqlConnection(Connection):
             pass
         raise ValueError(
             "it is not a database's address. Write it like sqlite:///shop.db, "
-            "postgresql://app:${PASSWORD}@host/sales or mysql://app:${PASSWORD}@host/sales"
+            "postgresql://app:${PASSWORD}@host/sales, the same with mysql:// or teradatasql://, "
+            "or bigquery://project/dataset"
         )
+
+    @model_validator(mode="after")
+    def _keys_fit_the_database(self) -> Self:
+        if self.driver.dialect != "bigquery" and (self.key_file or self.endpoint or self.anonymous):
+            raise ValueError("key-file, endpoint and anonymous are only for bigquery://. Leave them out")
+        if self.driver.dialect == "teradata" and self.read_only:
+            raise ValueError("Teradata cannot enforce read-only. Leave it out, and grant the user only SELECT")
+        return self
 
     @property
     def driver(self) -> Driver:
@@ -69,7 +99,7 @@ class SqlConnection(Connection):
         return (home / self.url.removeprefix("sqlite:///")).resolve()
 
     def problem(self, settings: Settings) -> str | None:
-        if self.driver.extra and not importlib.util.find_spec(self.driver.module):
+        if self.driver.extra and not self.driver.is_installed:
             return f'needs a driver. In Rowcall\'s clone, run: pip install ".[{self.driver.extra}]"'
         if self.driver.dialect == "sqlite":
             file = self.file(settings.home)
@@ -80,6 +110,10 @@ class SqlConnection(Connection):
         return None
 
     def open(self, name: str, settings: Settings) -> Client:
+        if self.driver.dialect == "bigquery":
+            from engine.connections.sql_bigquery import BigQueryClient
+
+            return BigQueryClient(name, self, settings)
         from engine.connections.sql_client import SqlClient
 
         return SqlClient.of(name, self, settings)

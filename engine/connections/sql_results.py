@@ -35,7 +35,7 @@ async def saved(
 
     def cell(raw: Any) -> Value:
         nonlocal characters
-        value = raw if type(raw) is str else _value(raw)
+        value = raw if type(raw) is str else value_of(raw)
         if isinstance(value, str | list | dict):
             characters += len(str(value))
             return secrets.mask_within(value)
@@ -71,7 +71,7 @@ def distinct(headers: Iterable[str]) -> list[str]:
     return list(taken.values())
 
 
-def _value(raw: Any) -> Value:
+def value_of(raw: Any) -> Value:
     match raw:
         case None | int() | str() | dt.date() | dt.time():
             return raw
@@ -84,7 +84,7 @@ def _value(raw: Any) -> Value:
         case dt.timedelta():
             return Decimal(raw // dt.timedelta(microseconds=1)) / 10**6
         case list() | tuple():
-            return [_value(item) for item in raw]
+            return [value_of(item) for item in raw]
         case dict():
-            return {str(key): _value(item) for key, item in raw.items()}
+            return {str(key): value_of(item) for key, item in raw.items()}
     return str(raw)

@@ -7,6 +7,8 @@ import functools
 import re
 from dataclasses import dataclass
 
+from engine.values import Value, as_text
+
 VALUE = "‹value›"
 NUMBER = "‹number›"
 """A decimal, which SQLite has to be told is not text."""
@@ -23,12 +25,14 @@ _NOT_CODE = {
         "sqlite": rf"{_QUOTED} | \[[^\]]*\]",
         "postgresql": rf"\b[Ee]{_ESCAPING} | {_QUOTED} | (?<!\w)(\$\w*\$).*?\1",
         "mysql": rf"""{_ESCAPING} | "(?:[^"\\]|\\.)*" | \#[^\n]* | {_QUOTED}""",
+        "teradata": _QUOTED,
+        "bigquery": rf"""'{{3}}.*?'{{3}} | "{{3}}.*?"{{3}} | {_ESCAPING} | "(?:[^"\\]|\\.)*" | \#[^\n]* | {_QUOTED}""",
     }.items()
 }
 _TOKEN = re.compile(r"‹\w+›|\w+|\S")
-_HAS_BODY = re.compile(r"\s*create\b[^;(]*\b(trigger|procedure|function|event)\b[^;]*\bbegin\b")
+_HAS_BODY = re.compile(r"\s*(create|replace)\b([^;(]*\b(trigger|procedure|function|event)\b[^;]*\bbegin|\s+macro)\b")
 _STEERS_SESSION = re.compile(
-    r"\s*(begin|start|commit|end|abort|xa|use|attach|detach|reset|discard|lock(?=\s+tables\b)|prepare(?=\s+transaction)"
+    r"\s*(begin|bt|et|database|start|commit|end|abort|xa|use|attach|detach|reset|discard|lock(?=\s+tables\b)|prepare(?=\s+transaction)"
     r"|rollback(?!\s+to\b)|set(?!\s+(local\b|constraints\b|@\w))|pragma(?=[^=]*=))\b"
 )
 _CHANGES = frozenset({"insert", "update", "delete", "merge", "into"})
@@ -100,6 +104,11 @@ def statements_in(sql: str, dialect: str) -> list[Statement]:
             found.append(Statement(sql[start:end], code[start:end]))
         start = end + 1
     return found
+
+
+def shown(value: Value) -> str:
+    """For people to read, never for a database."""
+    return "null" if value is None else repr(value) if isinstance(value, str) else as_text(value)
 
 
 def _blank(match: re.Match[str]) -> str:

@@ -1,105 +1,114 @@
 """One step's work in a database, and how far it got, which decides whether a failure leaves doubt."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
 
-from sqlalchemy import CursorResult, inspect
-from sqlalchemy.ext.asyncio import AsyncConnection
-
-from engine.connections.sql_dialects import Dialect, Sqlite
-from engine.connections.sql_results import PAGE_ROWS, Pages, Result, Save, distinct, saved
+from engine.connections.sql_dialects import Dialect, Reply, Session
+from engine.connections.sql_results import Result, Save, saved
 from engine.connections.sql_text import Statement
+from engine.errors import RowcallError
 from engine.secrets import Secrets
 from engine.values import Value
 
 Bound = tuple[Statement, tuple[str, ...], list[Value]]
 """A statement with the names and the values for its marks."""
+_T = TypeVar("_T")
 _STAGE = "rowcall_stage"
 
 
+@dataclass(slots=True)
+class Work:
+    """What a `sql` step asks of a database."""
+
+    statements: list[Bound]
+    save: Save
+    into: str | None = None
+    replace: bool = False
+
+    @property
+    def is_writing(self) -> bool:
+        return self.into is not None or not all(statement.is_query for statement, _, _ in self.statements)
+
+
 class Transaction:
-    def __init__(self, dialect: Dialect, connection: AsyncConnection, secrets: Secrets) -> None:
-        self._dialect, self._connection, self._secrets = dialect, connection, secrets
+    def __init__(self, dialect: Dialect, session: Session, secrets: Secrets) -> None:
+        self.dialect, self.session, self._secrets = dialect, session, secrets
         self._has_work = False
         self.committing = False
         """What is on its way commits, so a lost reply leaves doubt."""
         self.partly_committed = False
         """Something may have committed, so any failure leaves doubt."""
 
-    async def execute(self, bound: Bound) -> None:
-        await self._send(bound)
+    async def run(self, work: Work) -> Result:
+        *earlier, last = work.statements
+        for bound in earlier:
+            await self._send(bound, None)
+        if work.into is not None:
+            return await self._fill(work.into, last, replace=work.replace)
+        return await self._send(last, work.save)
 
-    async def result_of(self, bound: Bound, save: Save) -> Result:
-        cursor = await self._send(bound, stream=bound[0].is_query)
-        if not cursor.returns_rows:
-            if cursor.rowcount < 0 and bound[0].verb == "with":  # sqlite3 counts only what starts with its verb
-                return Result((await self._sql("select changes()")).scalar_one())
-            return Result(max(cursor.rowcount, 0))
+    async def result(self, reply: Reply, save: Save | None) -> Result:
+        if save is None or reply.headers is None or reply.fetch is None:
+            result = Result(reply.count)
+        else:
+            result = await saved(reply.headers, reply.fetch, save, self._secrets)
+        await self.session.finish()
+        return result
 
-        async def fetch() -> Sequence[Any]:
-            return await self._connection.run_sync(lambda _: cursor.fetchmany(PAGE_ROWS))
-
-        result = None
+    async def may_commit(self, send: Callable[[], Awaitable[_T]], *, as_it_goes: bool) -> _T:
+        """Sends a statement that commits by itself, or a procedure, which may do so `as_it_goes`."""
+        await self.session.mark()
+        was_clean = not self.partly_committed
+        # Even when refused, such a statement may have committed those before it.
+        self.committing = True
+        self.partly_committed |= self._has_work or as_it_goes
         try:
-            return (result := await saved(cursor.keys(), fetch, save, self._secrets))
-        finally:
-            # A half-read cursor keeps SQLite's file locked, but closing a server's can mean reading all the rest.
-            if result or (isinstance(self._dialect, Sqlite) and not self._connection.invalidated):
-                await self._connection.run_sync(lambda _: cursor.close())
-
-    async def fill(self, name: str, query: Bound, *, replace: bool) -> Result:
-        """Puts the query's rows into a table, matching columns by name. A table that exists keeps its definition."""
-        dialect, had_work = self._dialect, self._has_work
-        table = dialect.table(name)
-        await dialect.lock_table_name(self._connection, name)
-        # Staged first, since the query may read the very table that it replaces.
-        await self._send(query, before=f"create temporary table {_STAGE} as ")
-        no_rows = f"select * from {_STAGE} where 1 = 0"
-        columns = ", ".join(map(dialect.quoted, (await self._sql(no_rows)).keys()))
-        if not await self.has_table(name):
-            self.partly_committed |= had_work and dialect.commits_by_itself(Statement("create table", "create table"))
-            await self._sql(f"create table if not exists {table} as {no_rows}")
-        if replace:
-            await self._sql(f"delete from {table}")
-        count = (await self._sql(f"insert into {table} ({columns}) select * from {_STAGE}")).rowcount
-        await self._sql(f"{dialect.drop_temporary} {_STAGE}")
-        return Result(count)
-
-    async def load(self, name: str, headers: list[str], pages: Pages) -> None:
-        """Makes a table in the scratch database."""
-        dialect = self._dialect
-        assert isinstance(dialect, Sqlite)
-        columns = [dialect.quoted(header) for header in distinct(headers or ["value"])]
-        await self._sql(f"create table {dialect.quoted(name)} ({', '.join(columns)})")
-        insert = f"insert into {dialect.quoted(name)} values ({', '.join('?' * len(columns))})"
-        async for page in pages:
-            if page:
-                await self._sql(insert, [tuple(map(dialect.loaded, row)) for _, row in page])
-
-    async def has_table(self, name: str) -> bool:
-        schema, _, table = name.rpartition(".")
-        return await self._connection.run_sync(lambda sync: inspect(sync).has_table(table, schema or None))
+            outcome = await send()
+        except Exception as error:
+            refused = self.dialect.trouble(error)[0] != "lost" and not isinstance(error, RowcallError)
+            if was_clean and refused and await self.session.is_uncommitted_since_mark():
+                self.partly_committed = False
+            raise
+        self.committing, self.partly_committed = False, True
+        return outcome
 
     async def commit(self) -> None:
         self.committing = True
-        await self._connection.commit()
+        await self.session.commit()
 
-    async def _send(self, bound: Bound, *, before: str = "", stream: bool = False) -> CursorResult[Any]:
+    async def _fill(self, name: str, query: Bound, *, replace: bool) -> Result:
+        """Puts the query's rows into a table, matching columns by name. A table that exists keeps its definition."""
+        dialect, session = self.dialect, self.session
+        table = dialect.table(name)
+        await session.lock_table_name(name)
+        # Staged first, since the query may read the very table that it replaces.
+        await self._send(query, None, before=f"create temporary table {_STAGE} as ")
+        no_rows = f"select * from {_STAGE} where 1 = 0"
+        columns = ", ".join(map(dialect.quoted, (await session.execute(no_rows)).headers or ()))
+        await session.finish()
+        if not await session.has_table(name):
+            creating = Statement("create table", "create table")
+            self.partly_committed |= self._has_work and dialect.commits_by_itself(creating)
+            await session.execute(f"create table if not exists {table} as {no_rows}")
+        if replace:
+            await session.execute(f"delete from {table}")
+        count = (await session.execute(f"insert into {table} ({columns}) select * from {_STAGE}")).count
+        await session.execute(f"{dialect.drop_temporary} {_STAGE}")
+        return Result(count)
+
+    async def _send(self, bound: Bound, save: Save | None, *, before: str = "") -> Result:
         statement, names, values = bound
-        dialect = self._dialect
-        if dialect.commits_by_itself(statement):
-            await self._sql("select 1")  # finds a dead connection while that still leaves no doubt
-            self.committing = True
-        # Even when refused, such a statement has committed those before it; and a procedure may commit as it goes.
-        self.partly_committed |= self.committing and (self._has_work or statement.verb == "call")
-        self._has_work |= not statement.is_query
-        sql, parameters = before + dialect.native(statement, names), tuple(map(dialect.bound, values))
-        # Only the synchronous face streams SQL that is sent as written; text() would read `:x` in a string as a name.
-        options = {"stream_results": True} if stream else None
-        cursor = await self._connection.run_sync(lambda sync: sync.exec_driver_sql(sql, parameters, options))
-        self.partly_committed |= self.committing
-        self.committing = False
-        return cursor
+        dialect, session = self.dialect, self.session
+        sql, parameters = before + dialect.native(statement, names), [*map(dialect.bound, values)]
 
-    async def _sql(self, sql: str, rows: Any = ()) -> CursorResult[Any]:
-        return await self._connection.exec_driver_sql(sql, rows)
+        async def send() -> Result:
+            execute = session.stream if save and statement.is_query else session.execute
+            return await self.result(await execute(sql, parameters), save)
+
+        if dialect.commits_by_itself(statement):
+            result = await self.may_commit(send, as_it_goes=statement.verb == "call")
+        else:
+            result = await send()
+        self._has_work |= not statement.is_query
+        return result

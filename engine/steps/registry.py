@@ -23,6 +23,8 @@ KINDS = {
     "sql": "sql.Sql",
     "procedure": "procedure.Procedure",
     "email": "email.Email",
+    "export": "export.Export",
+    "fetch": "fetch.Fetch",
 }
 
 

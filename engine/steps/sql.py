@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import re
@@ -15,7 +14,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from engine.connections.exact_json import for_json
 from engine.connections.sql import SqlConnection
-from engine.connections.sql_text import MARK, NAME, NOTHING, NUMBER, VALUE, statements_in
+from engine.connections.sql_text import MARK, NAME, NOTHING, NUMBER, VALUE, shown, statements_in
+from engine.connections.sql_transaction import Bound, Transaction, Work
 from engine.errors import BadValue, Refused, StepFailed, did_you_mean
 from engine.names import field_name
 from engine.steps.kind import Action, Context, Effect, Outputs, Request
@@ -24,9 +24,7 @@ from engine.workflow.spec import Location, Name, one_or_many
 from engine.workflow.templates import Dynamic, Identifier, Template, Tree
 
 if TYPE_CHECKING:
-    from engine.connections.sql_client import SqlClient
     from engine.connections.sql_results import Result
-    from engine.connections.sql_transaction import Bound, Transaction
     from engine.settings import Settings
 
 _DEFAULT = re.compile(r"^[ \t]*--[ \t]*default[ \t]+([\w-]+)[ \t]*=(.*)$", re.MULTILINE)
@@ -105,6 +103,8 @@ class Sql(Action):
             yield ("mode",), "`mode` needs `into`, the table to append to or replace"
         if self.into is not None and self.effect(settings) == "read":
             yield ("into",), "`into` needs a connection that is not read-only. Without it, the result is in `rows`"
+        if self.into is not None and self._dialect(settings) == "teradata":
+            yield ("into",), "On Teradata, write INSERT … SELECT in place of `into`"
         used = {name for query in self._queries for name in query.names}
         for name in self.with_ if self._queries else ():
             if name not in used:
@@ -146,28 +146,16 @@ class Sql(Action):
         return f"On {self.connection or ', '.join(self.tables)}: " + "\n".join(lines)
 
     async def perform(self, request: Request, context: Context) -> Outputs:
-        *earlier, last = statements = _bound(request["queries"], self._dialect(context.settings))
-        if "into" in request and not last[0].is_query:
+        statements = _bound(request["queries"], self._dialect(context.settings))
+        work = Work(statements, context.tables.save, request.get("into"), self.mode == "replace")
+        if work.into is not None and not statements[-1][0].is_query:
             raise StepFailed("`into` takes the rows of a query, so the last statement must be a SELECT")
-        tables = {name: await context.tables.open(rows) for name, rows in request.get("tables", {}).items()}
-
-        async def work(transaction: Transaction) -> Result:
-            for name, table in tables.items():
-                await transaction.load(name, table.columns, context.tables.pages(table))
-            for statement in earlier:
-                await transaction.execute(statement)
-            if "into" in request:
-                return await transaction.fill(request["into"], last, replace=self.mode == "replace")
-            return await transaction.result_of(last, context.tables.save)
-
-        async with contextlib.AsyncExitStack() as cleanup:
-            result = await self._client(context, cleanup).transact(
-                work,
-                timeout=context.timeout,
-                # A dry run performs reads, so a step that only claims to be one must not get to write.
-                read_only=context.effect == "read" and self.connection is not None,
-                writing="into" in request or not all(statement.is_query for statement, _, _ in statements),
-            )
+        if self.connection is None:
+            result = await _in_scratch(work, request["tables"], context)
+        else:
+            client = context.connections.client(self.connection, "sql")
+            # A dry run performs reads, so a step that only claims to be one must not get to write.
+            result = await client.run(work, timeout=context.timeout, read_only=context.effect == "read")
         first = result.first
         return {
             "rows": result.rows,
@@ -176,15 +164,25 @@ class Sql(Action):
             "count": result.count,
         }
 
-    def _client(self, context: Context, cleanup: contextlib.AsyncExitStack) -> SqlClient:
-        if self.connection is not None:
-            shared: SqlClient = context.connections.client(self.connection, "sql")
-            return shared
-        from engine.connections import sql_client
 
-        scratch = sql_client.SqlClient.scratch(context.settings.secrets)
-        cleanup.push_async_callback(scratch.close)
-        return scratch
+async def _in_scratch(work: Work, rows: dict[str, Value], context: Context) -> Result:
+    from engine.connections.sql_client import SqlClient
+    from engine.connections.sql_sqlite import Sqlite, SqliteSession
+
+    tables = {name: await context.tables.open(source) for name, source in rows.items()}
+    sqlite = Sqlite(None)
+
+    async def load_and_run(transaction: Transaction) -> Result:
+        assert isinstance(transaction.session, SqliteSession)
+        for name, table in tables.items():
+            await sqlite.load(transaction.session, name, table.columns, context.tables.pages(table))
+        return await transaction.run(work)
+
+    client = SqlClient("the scratch database", sqlite, context.settings.secrets)
+    try:
+        return await client.transact(load_and_run, timeout=context.timeout, read_only=False, writing=True)
+    finally:
+        await client.close()
 
 
 def _default(name: str, written: str) -> Value:
@@ -264,10 +262,7 @@ def _filled_in(query: dict[str, Value]) -> str:
     """For people to read, never for a database."""
     values, names = iter(query["values"]), iter(query["names"])
 
-    def shown(mark: re.Match[str]) -> str:
-        if mark[0] == NAME:
-            return as_text(next(names, ""))
-        value = next(values, None)
-        return "null" if value is None else repr(value) if isinstance(value, str) else as_text(value)
+    def fill(mark: re.Match[str]) -> str:
+        return as_text(next(names, "")) if mark[0] == NAME else shown(next(values, None))
 
-    return MARK.sub(shown, query["sql"]).replace(NOTHING, "").strip()
+    return MARK.sub(fill, query["sql"]).replace(NOTHING, "").strip()

@@ -1,0 +1,286 @@
+"""BigQuery, where a step is one job. Rowcall names each job itself, so one whose reply was lost can be looked up."""
+
+import asyncio
+import contextlib
+import datetime as dt
+import functools
+import itertools
+import re
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+import google.auth
+from google.api_core import exceptions as google_errors
+from google.auth import exceptions as auth_errors
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import bigquery
+from google.oauth2 import service_account
+
+from engine.connections.causes import generalised, start_of
+from engine.connections.sql import SqlConnection
+from engine.connections.sql_dialects import Spelling
+from engine.connections.sql_results import PAGE_ROWS, Result, saved
+from engine.connections.sql_text import NOTHING, VALUE
+from engine.connections.sql_transaction import Work
+from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed, Throttled
+from engine.settings import Settings
+from engine.values import Value
+
+_T = TypeVar("_T")
+_CALL_SECONDS = 30
+_LONGEST_POLL = 2.0
+_PATIENT = bigquery.DEFAULT_RETRY.with_timeout(_CALL_SECONDS)
+_SLOW_DOWN = {"rateLimitExceeded", "jobRateLimitExceeded"}
+_PASSING = {"backendError", "internalError", "jobBackendError", "jobInternalError", "tableUnavailable"}
+_FOR_AN_ADMIN = {"billingNotEnabled", "accessNotConfigured", "quotaExceeded"}
+
+
+class _GoogleSql(Spelling):
+    parameter = VALUE
+
+    def quoted(self, name: str) -> str:
+        return "`" + re.sub(r"[\\`]", r"\\\g<0>", name).replace("‹", r"\u2039") + "`"
+
+    def script(self, work: Work) -> tuple[str, list[Any]]:
+        """All the statements as one text, and its parameters."""
+        values = itertools.chain.from_iterable(values for _, _, values in work.statements)
+        parameters: list[Any] = []
+
+        def place(_: re.Match[str]) -> str:
+            if (value := next(values)) is None:
+                return "null"  # a parameter would need a type
+            name = f"p{len(parameters)}"
+            if isinstance(value, list):
+                types = {_type_of(item) for item in value if item is not None}
+                common = next((wide for wide in ("STRING", "BIGNUMERIC", "NUMERIC") if wide in types), None)
+                items = [*map(self.bound, value)]
+                parameters.append(bigquery.ArrayQueryParameter(name, common or min(types, default="STRING"), items))
+            else:
+                parameters.append(bigquery.ScalarQueryParameter(name, _type_of(value), self.bound(value)))
+            return f"@{name}"
+
+        texts = [self.native(statement, names) for statement, names, _ in work.statements]
+        if len(texts) > 1:
+            texts = ["begin transaction", *texts, "commit transaction"]
+        return re.sub(VALUE, place, "\n;\n".join(texts)), parameters
+
+    def bound(self, value: Value) -> Any:
+        return f"{value:f}" if isinstance(value, Decimal) else super().bound(value)
+
+    def _without_empty_lists(self, text: str) -> str:
+        return re.sub(rf"\(\s*{NOTHING}\s*\)", "unnest([])", text)
+
+
+def _type_of(value: Value) -> str:
+    match value:
+        case bool():
+            return "BOOL"
+        case int() if -(2**63) <= value < 2**63:
+            return "INT64"
+        case int() | Decimal():
+            number = Decimal(value)
+            return "NUMERIC" if number.adjusted() < 29 and int(number.as_tuple().exponent) >= -9 else "BIGNUMERIC"
+        case dt.datetime():
+            return "TIMESTAMP" if value.tzinfo else "DATETIME"
+        case dt.date():
+            return "DATE"
+        case dt.time():
+            return "TIME"
+    return "STRING"
+
+
+@dataclass
+class _Attempt:
+    id: str = field(default_factory=lambda: f"rowcall_{uuid.uuid4().hex}")
+    may_exist: bool = False
+
+
+class BigQueryClient:
+    def __init__(self, name: str, connection: SqlConnection, settings: Settings) -> None:
+        self._name, self._connection, self._settings = name, connection, settings
+        url = urlsplit(connection.url)
+        self._dataset = bigquery.DatasetReference(unquote(url.netloc), url.path.strip("/"))
+        self._sql = _GoogleSql()
+        self._threads = ThreadPoolExecutor(connection.concurrency or 10, "bigquery")
+        self._opening = asyncio.Lock()
+        self._google: Any = None
+
+    async def run(self, work: Work, *, timeout: float, read_only: bool) -> Result:
+        if work.into is not None and len(work.statements) > 1:
+            raise StepFailed("On BigQuery `into` takes one query. Give the other statements a step of their own")
+        sql, parameters = self._sql.script(work)
+        read_only = read_only or self._connection.read_only
+        attempt = _Attempt()
+        try:
+            config = self._config(work, parameters, timeout)
+            async with asyncio.timeout(timeout):
+                await self._open()
+                if read_only:
+                    await self._require_select(sql, parameters)
+                job = await self._finished(attempt, sql, config)
+                if job.error_result:
+                    attempt.may_exist = False
+                    raise self._job_failure(job, work)
+                return await self._result(job, work)
+        except Exception as error:
+            if attempt.may_exist and isinstance(error, TimeoutError):
+                with contextlib.suppress(Exception):  # the job has its own time limit too
+                    await self._call(self._google.cancel_job, attempt.id, timeout=2)
+            failure = self._failure(error)
+            if attempt.may_exist and not read_only and work.is_writing:
+                heading = f"{self._name} may have run this"
+                raise InDoubt(f"{heading}, as the job {attempt.id}. {failure}", heading) from None
+            raise failure from None
+
+    async def probe(self) -> str:
+        try:
+            await self._open()
+            await self._require_select("select 1", [])
+        except Exception as error:
+            raise self._failure(error) from None
+        return f"BigQuery answered for {self._dataset.project}.{self._dataset.dataset_id}"
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        if self._google is not None:
+            self._google.close()
+
+    async def _open(self) -> None:
+        async with self._opening:
+            self._google = self._google or await self._in_thread(self._signed_in)
+
+    def _signed_in(self) -> Any:
+        connection, project = self._connection, self._dataset.project
+        credentials: Any
+        if connection.anonymous:
+            credentials = AnonymousCredentials()
+        elif connection.key_file:
+            try:
+                file = self._settings.home / connection.key_file
+                credentials = service_account.Credentials.from_service_account_file(str(file))
+            except (OSError, ValueError):
+                raise CredentialsRefused(f"The key-file of {self._name} is not a service account's JSON key") from None
+        else:
+            credentials, _ = google.auth.default()
+        options = {"api_endpoint": connection.endpoint} if connection.endpoint else None
+        client: Any = bigquery.Client(project, credentials, client_options=options)
+        # Outside the US and the EU, a job is found only by its id and its location together.
+        with contextlib.closing(client):
+            location = client.get_dataset(self._dataset, retry=None, timeout=_CALL_SECONDS).location
+        return bigquery.Client(project, credentials, location=location, client_options=options)
+
+    def _config(self, work: Work, parameters: list[Any], timeout: float) -> bigquery.QueryJobConfig:
+        config = bigquery.QueryJobConfig(
+            default_dataset=self._dataset, query_parameters=parameters, job_timeout_ms=int(timeout * 1000)
+        )
+        if work.into is not None:
+            path = [self._dataset.project, self._dataset.dataset_id][: max(2 - work.into.count("."), 0)]
+            config.destination = ".".join([*path, work.into])
+            config.create_disposition = "CREATE_IF_NEEDED"
+            # WRITE_TRUNCATE would replace the table's definition along with its rows.
+            config.write_disposition = "WRITE_TRUNCATE_DATA" if work.replace else "WRITE_APPEND"
+        return config
+
+    async def _require_select(self, sql: str, parameters: list[Any]) -> None:
+        """BigQuery itself says what the text is, without running it."""
+        config = bigquery.QueryJobConfig(default_dataset=self._dataset, query_parameters=parameters, dry_run=True)
+        job = await self._call(self._google.query, sql, config, job_retry=None)
+        if job.statement_type != "SELECT":
+            raise StepFailed(f"This step may only read {self._name}, so its SQL must be a single SELECT")
+
+    async def _finished(self, attempt: _Attempt, sql: str, config: bigquery.QueryJobConfig) -> Any:
+        """Sending a job again is safe, since BigQuery refuses an id that it already has."""
+        job, pause = None, 0.05
+        while True:
+            is_first = not attempt.may_exist
+            try:
+                if not is_first:
+                    with contextlib.suppress(google_errors.NotFound):
+                        job = await self._call(self._google.get_job, attempt.id)
+                if job is None:
+                    attempt.may_exist = True
+                    job = await self._call(self._google.query, sql, config, job_id=attempt.id, job_retry=None)
+                if job.state == "DONE":
+                    return job
+            except google_errors.Conflict:
+                pass
+            except Exception as error:
+                is_answer = isinstance(error, google_errors.ClientError | auth_errors.GoogleAuthError)
+                if is_first and is_answer:
+                    attempt.may_exist = False
+                    raise
+                if not isinstance(self._failure(error), NotDone):
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, _LONGEST_POLL)
+
+    async def _result(self, job: Any, work: Work) -> Result:
+        if job.num_dml_affected_rows is not None and not work.statements[-1][0].is_query:
+            return Result(job.num_dml_affected_rows)
+        # Reading changes nothing, so here the library may try again by itself.
+        options = {"max_results": 0} if work.into is not None else {"page_size": 10 * PAGE_ROWS}
+        found = await self._in_thread(lambda: job.result(job_retry=None, retry=_PATIENT, **options))
+        if work.into is not None:
+            return Result(found.total_rows or 0)
+        if not found.schema or not work.statements[-1][0].is_query:
+            return Result(found.num_dml_affected_rows or 0)
+        rows = iter(found)
+
+        async def fetch() -> Sequence[Any]:
+            return await self._in_thread(lambda: [tuple(row) for row in itertools.islice(rows, PAGE_ROWS)])
+
+        return await saved([column.name for column in found.schema], fetch, work.save, self._settings.secrets)
+
+    def _job_failure(self, job: Any, work: Work) -> RowcallError:
+        """One statement that fails has changed nothing. A procedure, or a transaction that broke at its end, may."""
+        reason, said = job.error_result.get("reason"), job.error_result.get("message", "")
+        verbs = [statement.verb for statement, _, _ in work.statements]
+        is_cut_short = reason in _PASSING or reason in ("stopped", "timeout")
+        if verbs in (["call"], ["execute"]) or (work.is_writing and is_cut_short and len(verbs) > 1):
+            return self._worded(InDoubt, f"{self._name} failed after part of the step may have committed", said)
+        if work.is_writing and reason in ("stopped", "timeout"):
+            return self._worded(InDoubt, f"{self._name} stopped the job, perhaps too late", said)
+        return self._sorted(reason, said)
+
+    def _failure(self, error: Exception) -> RowcallError:
+        if isinstance(error, RowcallError):
+            return error
+        if isinstance(error, google_errors.ClientError):
+            reason = next((one.get("reason") for one in error.errors if isinstance(one, dict)), None)
+            said = re.sub(r"^[A-Z]+ http\S+ ", "", error.message).partition("\n\nLocation:")[0]
+            if error.code == 401 or (self._google is None and reason not in _SLOW_DOWN and error.code in (403, 404)):
+                return self._worded(CredentialsRefused, f"{self._name} refused to sign in", said)
+            return self._sorted("rateLimitExceeded" if error.code == 429 else reason, said)
+        if isinstance(error, auth_errors.RefreshError | auth_errors.DefaultCredentialsError) and not error.retryable:
+            return self._worded(CredentialsRefused, f"{self._name} refused to sign in", str(error))
+        if type(error) is TimeoutError:
+            return NotDone(f"{self._name} did not finish in time. If it needs longer, raise the step's `timeout`")
+        if isinstance(error, OSError | google_errors.GoogleAPIError | auth_errors.GoogleAuthError):
+            return self._worded(NotDone, f"Cannot reach {self._name}", str(error))
+        return self._sorted(None, str(error))
+
+    def _sorted(self, reason: str | None, said: str) -> RowcallError:
+        if reason in _SLOW_DOWN:
+            return self._worded(Throttled, f"{self._name} asked to slow down", said)
+        if reason in _FOR_AN_ADMIN:
+            return self._worded(CredentialsRefused, f"{self._name} takes no work until an admin acts", said)
+        if reason in _PASSING or "due to concurrent update" in said:
+            return self._worded(NotDone, f"{self._name} could not do it now", said)
+        return self._worded(StepFailed, f"SQL error from {self._name}", said)
+
+    def _worded(self, kind: type[RowcallError], heading: str, said: str) -> RowcallError:
+        said = start_of(self._settings.secrets.mask(said))
+        return kind(f"{heading}: {said}", f"{heading}: {generalised(said)}")
+
+    async def _call(self, method: Callable[..., _T], *arguments: Any, **options: Any) -> _T:
+        """One request, which the library does not repeat."""
+        options = {"retry": None, "timeout": _CALL_SECONDS} | options
+        return await self._in_thread(functools.partial(method, *arguments, **options))
+
+    async def _in_thread(self, call: Callable[[], _T]) -> _T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, call)

@@ -1,0 +1,101 @@
+"""MySQL and MariaDB, through aiomysql."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import aiomysql
+from sqlalchemy import make_url
+
+from engine.connections.sql_dialects import Dialect, Reply, Session, Trouble
+from engine.connections.sql_results import PAGE_ROWS
+from engine.connections.sql_text import Statement
+
+_COUNT_MATCHED_ROWS = 2  # as other databases do, rather than only those whose values changed
+_TRANSACTIONAL = frozenset(
+    {"select", "insert", "update", "delete", "replace", "with", "values", "table", "set", "do", "show"}
+    | {"explain", "describe", "desc", "savepoint", "release", "rollback"}
+)
+
+
+class _Cursor(aiomysql.SSCursor):  # type: ignore[misc]
+    """Reads rows only as they are asked for."""
+
+    async def _show_warnings(self, conn: Any) -> None:
+        """aiomysql would print the server's warnings, and the cells in them."""
+
+
+class MySqlSession(Session):
+    def __init__(self, db: Any) -> None:
+        self._db, self._cursor = db, _Cursor(db)
+        self._fetch = functools.partial(self._cursor.fetchmany, PAGE_ROWS)
+        self._has_results = False
+
+    async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Reply:
+        await self._cursor.execute(sql, tuple(parameters))
+        reply = Reply.of(self._cursor, self._fetch)
+        self._has_results = reply.headers is not None
+        return reply
+
+    async def finish(self) -> None:
+        while self._has_results:
+            while self._cursor.description and await self._fetch():
+                pass
+            self._has_results = bool(await self._cursor.nextset())
+
+    async def mark(self) -> None:
+        await self.execute("savepoint rowcall_mark")
+
+    async def is_uncommitted_since_mark(self) -> bool:
+        try:
+            await self._db.query("rollback to savepoint rowcall_mark")  # a commit would have removed it
+        except aiomysql.Error:
+            return False
+        return True
+
+    async def has_table(self, name: str) -> bool:
+        schema, _, table = name.rpartition(".")
+        found = (
+            "select 1 from information_schema.tables where table_schema = coalesce(%s, database()) and table_name = %s"
+        )
+        return bool(await self.rows(found, (schema or None, table)))
+
+    async def version(self) -> str:
+        version = await super().version()
+        return f"{'MariaDB' if 'MariaDB' in version else 'MySQL'} {version.partition('-')[0]}"
+
+    async def commit(self) -> None:
+        await self._db.commit()
+
+    async def drop(self) -> None:
+        self._db.close()
+
+
+class MySql(Dialect):
+    parameter = "%s"
+    drop_temporary = "drop temporary table"
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        address = make_url(url).set(drivername="mysql+aiomysql")
+        _, options = address.get_dialect()().create_connect_args(address)
+        self._options = {"charset": "utf8mb4", **options, "client_flag": _COUNT_MATCHED_ROWS, "autocommit": False}
+
+    async def connect(self, read_only: bool) -> Session:
+        guard = {"init_command": "set session transaction read only"} if read_only else {}
+        return MySqlSession(await aiomysql.connect(**self._options | guard))
+
+    def commits_by_itself(self, statement: Statement) -> bool:
+        return statement.verb not in _TRANSACTIONAL and statement.tokens[1:2] != ["temporary"]
+
+    def trouble(self, error: Any) -> tuple[Trouble, str]:
+        code, said = error.args if len(error.args) == 2 and isinstance(error.args[0], int) else (0, str(error))
+        if isinstance(error, OSError):
+            return "lost", said
+        if code == 0 and type(error).__name__ not in ("InterfaceError", "InternalError", "OperationalError"):
+            return "refused", said  # a value that the driver could not send
+        if code in (1044, 1045, 1698, 1862, 3118):
+            return "credentials", said
+        if code in (1040, 1203, 1205, 1213, 1226, 1412, 1684):
+            return "busy", said
+        return "lost" if code in (0, 1053, 1180, 1317, 1927, 4031) or 2000 <= code < 3000 else "refused", said

@@ -1,0 +1,103 @@
+"""PostgreSQL, through psycopg."""
+
+import asyncio
+import contextlib
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import psycopg
+from psycopg.types.json import set_json_loads
+from sqlalchemy import make_url
+
+from engine.connections.exact_json import json_in
+from engine.connections.sql_dialects import Dialect, Reply, Session, Trouble
+from engine.connections.sql_results import PAGE_ROWS
+from engine.connections.sql_text import NOTHING
+
+
+class _Connection(psycopg.AsyncConnection[Any]):
+    async def cancel_safe(self, *, timeout: float = 30) -> None:
+        """psycopg calls this when a step's time runs out, and would then wait for ever for a silent server."""
+        with contextlib.suppress(psycopg.Error):
+            await super().cancel_safe(timeout=1)
+        raise asyncio.CancelledError
+
+
+class PostgresSession(Session):
+    def __init__(self, db: _Connection) -> None:
+        self._db, self._cursor = db, db.cursor()
+        self._fetch = functools.partial(self._cursor.fetchmany, PAGE_ROWS)
+
+    async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Reply:
+        return Reply.of(await self._cursor.execute(sql, parameters), self._fetch)
+
+    async def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Reply:
+        await self._cursor.execute(f"declare rowcall_rows no scroll cursor for {sql}", parameters)
+        return await self.read_cursor("rowcall_rows")
+
+    async def read_cursor(self, quoted_name: str) -> Reply:
+        """The end of the transaction closes it."""
+        next_page = f"fetch {PAGE_ROWS} from {quoted_name}"
+        reply = await self.execute(next_page)
+
+        async def fetch() -> Sequence[Any]:
+            if self._cursor.rownumber:
+                await self._cursor.execute(next_page, ())
+            return await self._cursor.fetchall()
+
+        reply.fetch = fetch
+        return reply
+
+    async def has_table(self, name: str) -> bool:
+        regclass = "select to_regclass(string_agg(quote_ident(part), '.')) from unnest(%s::text[]) as part"
+        return (await self.rows(regclass, [name.split(".")]))[0][0] is not None
+
+    async def lock_table_name(self, name: str) -> None:
+        await self.execute("select pg_advisory_xact_lock(hashtext(%s))", [name])
+
+    async def version(self) -> str:
+        return " ".join((await super().version()).split()[:2])
+
+    async def commit(self) -> None:
+        await self._db.commit()
+
+    async def drop(self) -> None:
+        await self._db.close()
+
+
+class Postgres(Dialect):
+    quote_mark = '"'
+    parameter = "%s"
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        address = make_url(url).set(drivername="postgresql+psycopg")
+        _, options = address.get_dialect()().create_connect_args(address)
+        self._options = {"application_name": "rowcall", "client_encoding": "utf8", **options}
+
+    async def connect(self, read_only: bool) -> Session:
+        # A prepared statement fails once its table changes, and behind some connection poolers.
+        db = await _Connection.connect(prepare_threshold=None, **self._options)
+        set_json_loads(json_in, db)  # which keeps decimals exact
+        if read_only:
+            await db.set_read_only(True)
+        return PostgresSession(db)
+
+    def trouble(self, error: Any) -> tuple[Trouble, str]:
+        state, said = getattr(error, "sqlstate", None), str(error)
+        if state is None:  # the driver's own error, which is also how a refused sign-in arrives
+            if re.search(r"authentication failed|no password supplied|pg_hba\.conf|role \".*\" does not exist", said):
+                return "credentials", said
+            lost = isinstance(error, psycopg.OperationalError | psycopg.InterfaceError | OSError)
+            return "lost" if lost else "refused", said
+        said = ". ".join(filter(None, (error.diag.message_primary, error.diag.message_detail))) or said
+        if state.startswith(("08", "57", "58", "XX")) or state in ("40003", "25P03"):
+            return "lost", said
+        return "busy" if state.startswith(("40", "53")) or state == "55P03" else "refused", said
+
+    def _without_empty_lists(self, text: str) -> str:
+        # An empty subquery would need the column's type; an empty array takes it by itself.
+        empty = re.compile(rf"\b(not\s+)?in\s*\(\s*{NOTHING}\s*\)", re.IGNORECASE)
+        return empty.sub(lambda match: "<> all('{}')" if match[1] else "= any('{}')", text)

@@ -1,0 +1,99 @@
+"""SQLite: a file in the home, or a scratch database."""
+
+import asyncio
+import datetime as dt
+import sqlite3
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from engine.connections.sql_dialects import Dialect, Reply, Session, Trouble
+from engine.connections.sql_results import Pages, distinct
+from engine.connections.sql_text import NUMBER
+from engine.connections.sql_threads import ThreadedSession
+from engine.values import Value, as_text
+
+
+class SqliteSession(ThreadedSession):
+    _is_dropped = False
+    _begin = "begin"
+
+    def begin(self, writing: bool) -> None:
+        self._begin = "begin immediate" if writing else "begin"
+
+    async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        await self._in_thread(self._cursor.executemany, sql, rows)
+
+    async def has_table(self, name: str) -> bool:
+        schema, _, table = name.rpartition(".")
+        return bool(await self.rows("select 1 from pragma_table_info(?, ?) limit 1", (table, schema or None)))
+
+    async def version(self) -> str:
+        await self.rows("select 1 from sqlite_master limit 1")  # only the catalogue shows that a file is a database
+        return f"sqlite {sqlite3.sqlite_version}"
+
+    async def drop(self) -> None:
+        self._is_dropped = True
+        await asyncio.shield(asyncio.wrap_future(self._close_later()))
+
+    def _set_up(self) -> None:
+        # Cancelling a task does not stop the thread that runs its query.
+        self._db.set_progress_handler(lambda: self._is_dropped, 100_000)
+        self._db.set_authorizer(
+            lambda action, *_: sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
+        )
+        self._db.execute("pragma foreign_keys = on")
+
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> Reply:
+        if not self._db.in_transaction:
+            self._cursor.execute(self._begin)
+        before = self._db.total_changes
+        reply = super()._execute(sql, parameters)
+        # sqlite3 counts only a statement that starts with its verb, and so not one that starts with WITH.
+        if self._cursor.rowcount < 0 and reply.headers is None and self._db.total_changes != before:
+            reply.count = self._cursor.execute("select changes()").fetchall()[0][0]
+        return reply
+
+
+class Sqlite(Dialect):
+    def __init__(self, file: Path | None) -> None:
+        """With no file, a scratch database that vanishes with its connection."""
+        super().__init__()
+        self._file = file
+
+    async def connect(self, read_only: bool) -> Session:
+        # Neither mode makes a missing file. The wait for a lock cannot be interrupted, so it is short, and repeated.
+        uri = f"file:{quote(str(self._file or ''))}?mode={'ro' if read_only else 'rw'}"
+        return await SqliteSession().opened(lambda: sqlite3.connect(uri, uri=True, timeout=0.25, isolation_level=None))
+
+    def trouble(self, error: Any) -> tuple[Trouble, str]:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            return "locked", str(error)
+        return "lost" if code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_INTERRUPT) else "refused", str(error)
+
+    def bound(self, value: Value) -> Any:
+        if value is None or type(value) is str or (isinstance(value, int) and -(2**63) <= value < 2**63):
+            return value
+        return value.isoformat(" ") if isinstance(value, dt.datetime) else as_text(super().bound(value))
+
+    async def load(self, session: SqliteSession, name: str, headers: list[str], pages: Pages) -> None:
+        """Makes a table in the scratch database."""
+        columns = [self.quoted(header) for header in distinct(headers or ["value"])]
+        await session.execute(f"create table {self.quoted(name)} ({', '.join(columns)})")
+        insert = f"insert into {self.quoted(name)} values ({', '.join('?' * len(columns))})"
+        async for page in pages:
+            await session.execute_many(insert, [tuple(map(self._loaded, row)) for _, row in page])
+
+    def _loaded(self, value: Value) -> Any:
+        """A cell for a scratch table, whose columns have no type: a decimal must sort and compare as a number."""
+        if isinstance(value, Decimal) and Decimal(repr(number := float(value))) == value:
+            return number
+        return self.bound(value)
+
+    def _parameter(self, mark: str, stored: bool) -> str:
+        # A decimal is bound as its exact text, and a column stores that as its type says. Anywhere else it must be
+        # a number, since SQLite holds any text to be greater than every number.
+        return "cast(? as numeric)" if mark == NUMBER and not stored else "?"

@@ -1,0 +1,69 @@
+"""Teradata, through its own driver."""
+
+import contextlib
+import re
+import threading
+from typing import Any
+
+import teradatasql
+from sqlalchemy import make_url
+
+from engine.connections.sql_dialects import Dialect, Reply, Session, Trouble
+from engine.connections.sql_text import Statement
+from engine.connections.sql_threads import ThreadedSession
+from engine.errors import StepFailed
+
+_DATABASE_ERROR = re.compile(r"\[Teradata Database\] \[Error (\d+)\]")
+_TROUBLES: dict[int, Trouble] = {
+    **dict.fromkeys((3032, 8017), "credentials"),  # an expired password; a wrong user or password
+    **dict.fromkeys((2631, 2639, 3111, 3598, 3603, 7423, 8024), "busy"),  # deadlocks, locks, and no free session
+    **dict.fromkeys((2825, 2826, 2828, 3120), "lost"),  # the database restarted during the request
+}
+
+
+class TeradataSession(ThreadedSession):
+    async def next_reply(self) -> Reply | None:
+        return await self._in_thread(lambda: self._reply() if self._cursor.nextset() else None)
+
+    async def finish(self) -> None:
+        while await self.next_reply():
+            pass
+
+    async def version(self) -> str:
+        found = await self.rows("select InfoData from DBC.DBCInfoV where InfoKey = 'VERSION'")
+        return f"Teradata {found[0][0]}"
+
+    async def drop(self) -> None:
+        self._close_later()
+        threading.Thread(target=self._cancel, daemon=True).start()
+
+    def _cancel(self) -> None:
+        with contextlib.suppress(teradatasql.Error):  # there may be no request to cancel
+            self._db.cancel()
+
+    def _set_up(self) -> None:
+        self._db.autocommit = False
+
+
+class Teradata(Dialect):
+    quote_mark = '"'
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        address = make_url(url)
+        options = address.translate_connect_args(username="user", port="dbs_port") | dict(address.query)
+        self._options = {name: str(value) for name, value in options.items()}
+
+    async def connect(self, read_only: bool) -> Session:
+        if read_only:
+            raise StepFailed("Teradata cannot keep a step from writing, so leave out `effect: read`")
+        return await TeradataSession().opened(lambda: teradatasql.connect(**self._options))
+
+    def commits_by_itself(self, statement: Statement) -> bool:
+        return statement.verb == "call"
+
+    def trouble(self, error: Any) -> tuple[Trouble, str]:
+        said = re.split(r"\n\s*at ", str(error))[0]  # the driver appends its own stack
+        if answer := _DATABASE_ERROR.search(said):
+            return _TROUBLES.get(int(answer[1]), "refused"), said[answer.start() :]
+        return "lost" if isinstance(error, teradatasql.OperationalError | OSError) else "refused", said
