@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from engine.connections.files import FilesConnection
 from engine.connections.http import HttpConnection
 from engine.connections.kind import Client, Connection
 from engine.connections.smtp import SmtpConnection
@@ -17,6 +18,7 @@ KINDS: dict[str, type[Connection]] = {
     "http": HttpConnection,
     "sql": SqlConnection,
     "smtp": SmtpConnection,
+    "files": FilesConnection,
 }
 
 

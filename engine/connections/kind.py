@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Protocol
@@ -51,6 +52,13 @@ class Connection(Spec):
     def open(self, name: str, settings: Settings) -> Client:
         """Imports its driver only now, so that loading settings stays quick."""
         raise NotImplementedError
+
+
+def missing_driver(module: str, extra: str) -> str | None:
+    """A connection's `problem`, unless the module is installed."""
+    if importlib.util.find_spec(module):
+        return None
+    return f'needs a driver. In Rowcall\'s clone, run: pip install ".[{extra}]"'
 
 
 def names_a_secret(name: str) -> bool:

@@ -144,6 +144,9 @@ class RunTables:
     def pages(self, table: Table) -> AsyncIterator[Page]:
         return pages_of(table, self._db)
 
+    async def source(self, rows: Value) -> SheetFile | ListedRows | StoredRows:
+        return await source_of(rows, self._live, self._workflow)
+
     async def open(
         self,
         rows: Value,
@@ -168,7 +171,7 @@ class RunTables:
                 yield item
 
         try:
-            source = await source_of(rows, self._live, self._workflow)
+            source = await self.source(rows)
             args = source, reading, dict(types or {})
             is_quick = isinstance(source, ListedRows) and source.is_small and (not through or through.is_light)
             items: Any = here(*args) if is_quick else isolated(read, *args, seconds=seconds)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from engine.runs.interpreter import Scope
     from engine.selection.derivation import Derivation
     from engine.settings import Settings
+    from engine.sheets.contract import Records, SheetFile
     from engine.workflow.model import Step
     from engine.workflow.types import Input
 
@@ -152,6 +153,9 @@ class Tables(Protocol):
         """
 
     def pages(self, table: Table) -> AsyncIterator[Page]: ...
+
+    async def source(self, rows: Value) -> SheetFile | Records:
+        """The rows with their own types, in a form that a child process can read. Raises BadValue."""
 
     async def save(self, columns: list[str], pages: AsyncIterable[Page]) -> Table:
         """Makes a table in flat memory, however many rows come."""

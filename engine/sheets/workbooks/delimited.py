@@ -1,4 +1,4 @@
-"""Rows as a CSV that a spreadsheet program opens without running any of it."""
+"""Rows as a CSV. Guarded, a spreadsheet program opens it without running any of it."""
 
 import csv
 import re
@@ -12,12 +12,13 @@ from engine.values import Value, as_text
 _NEEDS_GUARD = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)'*[=+\-@\t\r]")
 
 
-def write_csv(path: Path, headers: list[str], rows: Iterable[list[Value]]) -> None:
+def write_csv(path: Path, headers: list[str], rows: Iterable[list[Value]], *, guard: bool = True) -> None:
+    texts = _guarded if guard else lambda row: map(as_text, row)
     with whole_file(path, "utf-8-sig") as file:  # without the mark, Excel reads it as Windows-1252
         writer = csv.writer(file)
-        writer.writerow(_guarded(headers))
-        writer.writerows(map(_guarded, rows))
+        writer.writerow(texts(headers))
+        writer.writerows(map(texts, rows))
 
 
-def _guarded(row: list[Value]) -> list[str]:
+def _guarded(row: list[Value]) -> Iterable[str]:
     return ["'" + text if _NEEDS_GUARD.match(text) else text for text in map(as_text, row)]

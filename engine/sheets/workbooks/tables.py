@@ -9,12 +9,17 @@ from engine.sheets.workbooks.files import set_apart, unknown_format, whole_file
 from engine.values import Value, as_json
 
 
-def write_table(path: Path, columns: list[str], rows: Iterable[list[Value]]) -> None:
-    """As XLSX, CSV or JSON Lines, by the path's suffix."""
-    write = {".xlsx": _write_workbook, ".csv": write_csv, ".jsonl": _write_json_lines}.get(path.suffix.lower())
-    if write is None:
-        raise unknown_format(path, ".xlsx, .csv or .jsonl")
-    write(path, columns, rows)
+def write_table(path: Path, columns: list[str], rows: Iterable[list[Value]], *, guard: bool = True) -> None:
+    """As XLSX, CSV or JSON Lines, by the path's suffix. Only a CSV has formulas to `guard`."""
+    match path.suffix.lower():
+        case ".xlsx":
+            _write_workbook(path, columns, rows)
+        case ".csv":
+            write_csv(path, columns, rows, guard=guard)
+        case ".jsonl":
+            _write_json_lines(path, columns, rows)
+        case _:
+            raise unknown_format(path, ".xlsx, .csv or .jsonl")
 
 
 def _write_workbook(path: Path, headers: list[str], rows: Iterable[list[Value]]) -> None:

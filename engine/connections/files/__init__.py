@@ -1,0 +1,134 @@
+"""A place for files, and its keys in rowcall.toml: a folder, an SFTP server, or a bucket of S3 or GCS."""
+
+from __future__ import annotations
+
+import importlib.util
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, field_validator, model_validator
+
+from engine.connections.http import WebAddress
+from engine.connections.kind import Client, Connection, missing_driver
+from engine.workflow.spec import one_or_many
+
+if TYPE_CHECKING:
+    from engine.settings import Settings
+
+
+class Driver(NamedTuple):
+    store: str
+    keys: tuple[str, ...] = ()
+    module: str = ""
+    extra: str = ""
+
+
+_DRIVERS = {
+    "": Driver("folder.Folder"),
+    "sftp": Driver("sftp.Sftp", ("host_key", "known_hosts", "password", "key_file", "passphrase"), "asyncssh", "sftp"),
+    "s3": Driver("s3.S3", ("endpoint", "region", "access_key_id", "secret_access_key", "session_token"), "s3fs", "s3"),
+    "gs": Driver("gcs.Gcs", ("endpoint", "key_file", "anonymous"), "gcsfs", "gcs"),
+}
+_HOMES_OWN = ("data", ".env", "rowcall.toml", "workflows", "scripts", "rules", "templates")
+
+
+def _public_key(written: str) -> str:
+    if not (key := re.search(r"(?<!\S)(ssh|ecdsa)-\S+ AAAA\S+", written)):
+        raise ValueError("it is not a public key. Write it as ssh-keyscan prints it, like ssh-ed25519 AAAAC3Nz…")
+    return key[0]
+
+
+class FilesConnection(Connection):
+    url: str
+    """A folder, relative to the home; or sftp://, s3:// or gs://."""
+    host_key: Annotated[list[Annotated[str, AfterValidator(_public_key)]], BeforeValidator(one_or_many)] = []
+    """The SFTP server's public key, or several while it changes."""
+    known_hosts: str | None = None
+    """A file in OpenSSH's format, in place of `host-key`."""
+    password: str | None = None
+    key_file: str | None = None
+    """For SFTP a private key, and for GCS a service account's JSON."""
+    passphrase: str | None = None
+    endpoint: WebAddress | None = None
+    """Another server that speaks S3 or GCS."""
+    region: str | None = None
+    access_key_id: str | None = None
+    secret_access_key: str | None = None
+    session_token: str | None = None
+    anonymous: bool = False
+
+    @field_validator("url")
+    @classmethod
+    def _known_place(cls, url: str) -> str:
+        try:
+            if "://" in url:
+                parts = urlsplit(url)
+                user = parts.netloc.count("@") == (parts.scheme == "sftp") and parts.username != ""
+                whole = parts.hostname and parts.port != 0 and user and not (parts.query or parts.fragment)
+                if whole and url.startswith(("sftp://", "s3://", "gs://")):
+                    return url
+            elif url.strip() and url.isprintable():
+                return url
+        except ValueError:
+            pass
+        raise ValueError(
+            "it is not a place for files. Write a folder's name, sftp://user@host/folder, "
+            "s3://bucket/folder or gs://bucket/folder"
+        )
+
+    @model_validator(mode="after")
+    def _fitting_keys(self) -> Self:
+        if stray := sorted(self.model_fields_set - {"url", *Connection.model_fields, *self._driver.keys}):
+            raise ValueError(f"{stray[0].replace('_', '-')} means nothing with this kind of url. Remove it")
+        if self._driver.extra == "sftp":
+            if bool(self.host_key) == bool(self.known_hosts):
+                raise ValueError(
+                    "it needs one of host-key and known-hosts, to tell the server from an impostor. "
+                    "Ask the server's owner for its public key, or confirm with them what ssh-keyscan prints"
+                )
+            if not (self.password or self.key_file or urlsplit(self.url).password):
+                raise ValueError("it has no way to sign in. Add a password or a key-file")
+        if bool(self.access_key_id) != bool(self.secret_access_key):
+            raise ValueError("it needs both access-key-id and secret-access-key, or neither")
+        return self
+
+    @property
+    def _driver(self) -> Driver:
+        return _DRIVERS[self.url.partition("://")[0] if "://" in self.url else ""]
+
+    def folder(self, home: Path) -> Path:
+        return located(self.url, home)
+
+    def secrets(self) -> Iterator[str]:
+        if self._driver.extra:
+            yield from super().secrets()
+        yield from filter(None, (self.password, self.passphrase, self.secret_access_key, self.session_token))
+
+    def problem(self, settings: Settings) -> str | None:
+        if self._driver.extra:
+            for file in filter(None, (self.key_file, self.known_hosts)):
+                if not located(file, settings.home).is_file():
+                    return "names a key-file or known-hosts file that does not exist. Mend its path"
+            return missing_driver(self._driver.module, self._driver.extra)
+        # Some file systems ignore case.
+        folder = Path(str(self.folder(settings.home)).casefold())
+        for name in _HOMES_OWN:
+            own = Path(str(located(name, settings.home)).casefold())
+            if own.is_relative_to(folder) or folder.is_relative_to(own):
+                return f'would let workflows reach the home\'s {name}. Give it a folder of its own, such as url = "out"'
+        return None
+
+    def open(self, name: str, settings: Settings) -> Client:
+        from engine.connections.files.client import FilesClient
+
+        module, _, store = self._driver.store.partition(".")
+        return FilesClient(
+            name, lambda: getattr(importlib.import_module(f"{__name__}.{module}"), store)(name, self, settings)
+        )
+
+
+def located(path: str, home: Path) -> Path:
+    return (home / Path(path).expanduser()).resolve()

@@ -1,0 +1,50 @@
+"""Paths within a connection. The author writes the folders, and a value only ever fills in part of a name."""
+
+import re
+from collections.abc import Iterable
+
+from engine.errors import BadValue
+from engine.values import Fields, Value
+from engine.workflow.spec import Location
+from engine.workflow.templates import Safe, Template, holds_placeholder, text_of
+from engine.workflow.templates.text import fault
+
+_UNFIT = re.compile(r"[\\\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_MOST_NAME_BYTES = 255
+_MOST_PATH_BYTES = 900  # an object's key has 1,024, the connection's own folder included
+
+
+def path_from(template: Template, fields: Fields) -> str:
+    path = template.written(fields, _within_a_name)
+    return path if holds_placeholder(path) else checked(path)
+
+
+def path_problems(field: str, template: Template | None) -> Iterable[tuple[Location, str]]:
+    if template and template.constant:
+        try:
+            path_from(template, {})
+        except BadValue as error:
+            yield (field,), str(error)
+
+
+def checked(path: str) -> str:
+    names = path.split("/")
+    if _UNFIT.search(path):
+        raise BadValue("A path cannot hold a backslash or a control character. Write / between folders")
+    if path.startswith("/"):
+        raise fault("A path starts in the connection's folder, so it cannot begin with /", path)
+    if not all(name.strip() for name in names):
+        raise fault("A folder's or the file's name is empty in the path. Fill it in", path)
+    # Besides . and .., this keeps cells away from .ssh and the like, and from uploads in progress.
+    if any(name.lstrip().startswith(".") for name in names):
+        raise fault("No name in a path may begin with a dot", path)
+    if len(path.encode()) > _MOST_PATH_BYTES or any(len(name.encode()) > _MOST_NAME_BYTES for name in names):
+        raise fault(f"A name may have {_MOST_NAME_BYTES} bytes, and a path {_MOST_PATH_BYTES}. Shorten it", path)
+    return path
+
+
+def _within_a_name(value: Value) -> str:
+    text = text_of(value)
+    if "/" in text and not isinstance(value, Safe):
+        raise fault("A value in a file's name or path has a slash. Replace it, as in {{ x | replace('/', '-') }}", text)
+    return text

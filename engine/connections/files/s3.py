@@ -1,0 +1,167 @@
+"""A bucket of S3, or of a server that speaks it.
+
+s3fs finds the credentials and opens the client. Its file calls are not used: they try again by themselves, cache
+listings, and read `?versionId=` in a name as an instruction.
+"""
+
+import asyncio
+import contextlib
+import mimetypes
+from collections.abc import AsyncGenerator
+from typing import Any, BinaryIO
+from urllib.parse import urlsplit
+
+import aiohttp
+import s3fs
+from aiobotocore.httpsession import AIOHTTPSession
+from botocore import exceptions
+
+from engine.connections.files import FilesConnection
+from engine.connections.files.store import CHUNK, Delivery, Store
+from engine.connections.http_reply import Reply
+from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError
+from engine.settings import Settings
+
+_PART = 8 * CHUNK
+_UNREACHED = (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError, exceptions.ProxyConnectionError)
+_NO_CREDENTIALS = (
+    exceptions.NoCredentialsError,
+    exceptions.PartialCredentialsError,
+    exceptions.CredentialRetrievalError,
+    exceptions.ProfileNotFound,
+    exceptions.SSOError,
+    exceptions.TokenRetrievalError,
+)
+# For these codes S3's own status misleads. Each gets the one that says the same on any other web server.
+_MEANT_STATUS = {
+    **dict.fromkeys(("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"), 401),
+    **dict.fromkeys(("RequestTimeout", "ConditionalRequestConflict", "OperationAborted", "BadDigest"), 503),
+    "SlowDown": 429,
+    "InternalError": 500,
+}
+
+
+class _SendingOnce(AIOHTTPSession):  # type: ignore[misc]
+    async def _get_session(self, *args: Any, **options: Any) -> Any:
+        session = await super()._get_session(*args, **options)
+        session._retry_connection = False  # or aiohttp silently repeats a PUT whose connection drops
+        return session
+
+
+class S3(Store):
+    def __init__(self, name: str, connection: FilesConnection, settings: Settings) -> None:
+        self.name, self._secrets = name, settings.secrets
+        url = urlsplit(connection.url)
+        self._bucket, self._prefix = url.netloc, f"{url.path.strip('/')}/".lstrip("/")
+        self._client: Any = None
+        self._system = s3fs.S3FileSystem(
+            key=connection.access_key_id,
+            secret=connection.secret_access_key,
+            token=connection.session_token,
+            endpoint_url=connection.endpoint,
+            client_kwargs={"region_name": connection.region},
+            config_kwargs={
+                "retries": {"total_max_attempts": 1},
+                "http_session_cls": _SendingOnce,
+                "connector_args": {"keepalive_timeout": 1},
+                "max_pool_connections": 100,
+                "read_timeout": None,
+            },
+            asynchronous=True,
+            skip_instance_cache=True,
+        )
+
+    async def put(self, delivery: Delivery) -> None:
+        client, place = await self._opened(), self._place(delivery.path)
+        if not delivery.overwrite and await self._exists(place):  # some servers ignore If-None-Match
+            raise self.taken(delivery.path)
+        media = {"ContentType": mimetypes.guess_type(f"/{delivery.path}")[0] or "application/octet-stream"}
+        condition = {} if delivery.overwrite else {"IfNoneMatch": "*"}
+        try:
+            with delivery.source.open("rb") as source:
+                if delivery.source.stat().st_size <= _PART:
+                    body = await asyncio.to_thread(source.read)
+                    delivery.may_be_visible = True
+                    await client.put_object(Body=body, **place, **media, **condition)
+                else:
+                    upload = await client.create_multipart_upload(**place, **media, ChecksumAlgorithm="CRC32")
+                    await self._put_parts(source, place | {"UploadId": upload["UploadId"]}, condition, delivery)
+        except exceptions.ClientError as error:
+            if _status(error) == 412:
+                raise self.taken(delivery.path) from None
+            raise
+
+    async def get(self, path: str) -> AsyncGenerator[bytes, None]:
+        client = await self._opened()
+        try:
+            found = await client.get_object(**self._place(path))
+        except client.exceptions.NoSuchKey:
+            raise self.missing(path) from None
+        async with found["Body"]:
+            self.require_small(path, found.get("ContentLength", 0))
+            while chunk := await found["Body"].read(CHUNK):
+                yield chunk
+
+    async def probe(self) -> str:
+        await (await self._opened()).list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
+        return "the bucket can be listed"
+
+    def sorted(self, error: Exception) -> RowcallError | None:
+        if isinstance(error, exceptions.ClientError):
+            code, message = (error.response.get("Error", {}).get(key) or "" for key in ("Code", "Message"))
+            said = self._secrets.mask(f"{code}: {message}")
+            headers = error.response["ResponseMetadata"].get("HTTPHeaders", {})
+            meant = Reply(_MEANT_STATUS.get(code, _status(error)), headers, said, None).error(self.name)
+            meant.args = (f"HTTP {_status(error)} {str(meant).split(' ', 2)[2]}",)
+            return meant
+        if isinstance(error, _NO_CREDENTIALS):
+            return CredentialsRefused(f"{self.name} has no usable credentials: {error}. An admin must give it some")
+        if isinstance(error, exceptions.ParamValidationError):
+            return CredentialsRefused(f"The url of {self.name} does not name a bucket. An admin must mend it")
+        # botocore also calls it "could not connect" when a connection breaks after the request has left.
+        first = error.kwargs.get("error") if isinstance(error, (*_UNREACHED, exceptions.SSLError)) else None
+        if isinstance(first, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+            return NotDone(f"Cannot reach {self.name}. Check its endpoint and the network")
+        if isinstance(error, exceptions.BotoCoreError | aiohttp.ClientError):
+            return InDoubt(f"The connection to {self.name} was lost before its whole reply came")
+        return None
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+
+    async def _opened(self) -> Any:
+        self._client = self._client or await self._system.set_session()
+        return self._client
+
+    def _place(self, path: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._prefix + path}
+
+    async def _exists(self, place: dict[str, str]) -> bool:
+        try:
+            await self._client.head_object(**place)
+        except exceptions.ClientError as error:
+            if _status(error) in (400, 403, 404):  # it may be allowed only to write; if not, the upload says why
+                return False
+            raise
+        return True
+
+    async def _put_parts(
+        self, source: BinaryIO, upload: dict[str, str], condition: dict[str, str], delivery: Delivery
+    ) -> None:
+        parts: list[dict[str, Any]] = []
+        try:
+            while body := await asyncio.to_thread(source.read, _PART):
+                part = {"PartNumber": len(parts) + 1}
+                stored = await self._client.upload_part(Body=body, ChecksumAlgorithm="CRC32", **part, **upload)
+                parts.append(part | {key: stored[key] for key in ("ETag", "ChecksumCRC32") if key in stored})
+            delivery.may_be_visible = True
+            await self._client.complete_multipart_upload(MultipartUpload={"Parts": parts}, **upload, **condition)
+        except BaseException:
+            with contextlib.suppress(Exception):  # parts are billed until they are removed
+                await asyncio.wait_for(self._client.abort_multipart_upload(**upload), 5)
+            raise
+
+
+def _status(error: Any) -> int:
+    return int(error.response["ResponseMetadata"]["HTTPStatusCode"])

@@ -1,0 +1,225 @@
+"""An SFTP server, over one shared connection. A file goes up under a hidden name and is then renamed."""
+
+import asyncio
+import contextlib
+import os
+import posixpath
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
+from typing import cast
+from urllib.parse import unquote, urlsplit
+
+import asyncssh
+from asyncssh.constants import FILEXFER_TYPE_DIRECTORY, FILEXFER_TYPE_REGULAR, FILEXFER_TYPE_SYMLINK
+
+from engine.connections.causes import generalised, start_of
+from engine.connections.files import FilesConnection, located
+from engine.connections.files.store import CHUNK, Delivery, Store, partial_name
+from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
+from engine.settings import Settings
+
+_LOST = (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection, asyncssh.SFTPBadMessage)
+
+
+@dataclass
+class _Session:
+    ssh: asyncssh.SSHClientConnection
+    sftp: asyncssh.SFTPClient
+    users: int = 0
+    retired: bool = False
+
+
+class Sftp(Store):
+    def __init__(self, name: str, connection: FilesConnection, settings: Settings) -> None:
+        self.name, self._secrets = name, settings.secrets
+        url = urlsplit(connection.url)
+        folder = unquote(url.path)
+        self._root = folder[3:] if f"{folder}/".startswith("/~/") else folder
+        self._address = url.hostname or "", url.port or 22
+        self._session: _Session | None = None
+        self._connecting: asyncio.Task[_Session] | None = None
+        self._litter: list[str] = []
+        try:
+            pinned = [asyncssh.import_public_key(key) for key in connection.host_key]
+            listed = connection.known_hosts and str(located(connection.known_hosts, settings.home))
+            self._options = asyncssh.SSHClientConnectionOptions(
+                username=unquote(url.username or ""),
+                password=connection.password or unquote(url.password or "") or None,
+                client_keys=[located(connection.key_file, settings.home)] if connection.key_file else None,
+                passphrase=connection.passphrase,
+                known_hosts=asyncssh.read_known_hosts(listed) if listed else (pinned, [], []),
+                # Only what the settings name: nothing from the account that Rowcall runs under.
+                config=None,
+                agent_path=None,
+                gss_host=None,
+                x509_trusted_certs=None,
+                connect_timeout=15,
+                keepalive_interval=15,
+            )
+        except (OSError, ValueError) as error:
+            raise CredentialsRefused(f"A key of {name} cannot be read: {error}. An admin must mend it") from None
+
+    async def put(self, delivery: Delivery) -> None:
+        async with self._connected() as sftp:
+            exists = await self._look(sftp, delivery.path, make=True)
+            if exists and not delivery.overwrite:
+                raise self.taken(delivery.path)
+            target = posixpath.join(self._root, delivery.path)
+            partial = posixpath.join(posixpath.dirname(target), partial_name())
+            try:
+                with delivery.source.open("rb") as source:
+                    file = await sftp.open(partial, "wb")
+                    while chunk := await asyncio.to_thread(source.read, CHUNK):
+                        await file.write(chunk)
+                    await file.close()
+                delivery.may_be_visible = True
+                await self._rename(sftp, partial, target, delivery)
+            except BaseException as error:
+                self._litter.append(partial)
+                if not isinstance(error, asyncio.CancelledError):
+                    await self._tidy(sftp)
+                raise
+
+    async def get(self, path: str) -> AsyncGenerator[bytes, None]:
+        async with self._connected() as sftp:
+            if not (before := await self._look(sftp, path, make=False)):
+                raise self.missing(path)
+            self.require_small(path, before.size or 0)
+            file, size = await sftp.open(posixpath.join(self._root, path), "rb"), 0
+            while chunk := cast(bytes, await file.read(CHUNK, size)):
+                size += len(chunk)
+                yield chunk
+            after = await file.stat()
+            await file.close()
+        if before.size not in (size, None) or after.mtime != before.mtime:
+            raise self.changing(path)
+
+    async def probe(self) -> str:
+        async with self._connected() as sftp:
+            found = await sftp.isdir(self._root or ".")
+        return "signed in, and the host key matches" + ("" if found else ". The folder does not exist yet")
+
+    def sorted(self, error: Exception) -> RowcallError | None:
+        if isinstance(error, asyncssh.SFTPError) and not isinstance(error, _LOST):
+            said = self._secrets.mask(error.reason)
+            return StepFailed(f"{self.name} refused: {start_of(said)}", f"{self.name} refused: {generalised(said)}")
+        if isinstance(error, asyncssh.Error | ConnectionError):
+            return InDoubt(f"The connection to {self.name} was lost")
+        return None
+
+    async def close(self) -> None:
+        if self._connecting:
+            self._connecting.cancel()
+        if self._session:
+            self._session.ssh.abort()
+            await self._session.ssh.wait_closed()
+
+    async def _rename(self, sftp: asyncssh.SFTPClient, partial: str, target: str, delivery: Delivery) -> None:
+        if delivery.overwrite:
+            with contextlib.suppress(asyncssh.SFTPOpUnsupported):
+                return await sftp.posix_rename(partial, target)
+            with contextlib.suppress(asyncssh.SFTPNoSuchFile):
+                await sftp.remove(target)
+        try:
+            await sftp.rename(partial, target)  # the protocol makes this fail if the name is taken
+        except asyncssh.SFTPError as error:
+            if isinstance(error, _LOST):
+                raise
+            if delivery.overwrite:
+                raise InDoubt(f"{self.name} would not rename the new file, and any old one is gone") from None
+            delivery.may_be_visible = False
+            if await sftp.lexists(target):
+                raise self.taken(delivery.path) from None
+            raise
+
+    async def _look(self, sftp: asyncssh.SFTPClient, path: str, *, make: bool) -> asyncssh.SFTPAttrs | None:
+        """The file's attributes if it exists, reached through real folders only."""
+        names, place = path.split("/"), self._root
+        for depth, name in enumerate(names, 1):
+            place, is_file = posixpath.join(place, name), depth == len(names)
+            try:
+                found = await sftp.lstat(place)
+            except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
+                if make and (depth == 1 or not is_file):
+                    await self._make(sftp, posixpath.dirname(posixpath.join(self._root, path)))
+                return None
+            if found.type == FILEXFER_TYPE_SYMLINK:
+                raise self.linked(path)
+            if found.type != (FILEXFER_TYPE_REGULAR if is_file else FILEXFER_TYPE_DIRECTORY):
+                raise self.no_file(path)
+        return found
+
+    async def _make(self, sftp: asyncssh.SFTPClient, folder: str) -> None:
+        if not folder.strip("/") or await sftp.isdir(folder):
+            return
+        await self._make(sftp, posixpath.dirname(folder))
+        try:
+            await sftp.mkdir(folder)
+        except asyncssh.SFTPError:
+            if not await sftp.isdir(folder):  # another row may have been quicker
+                raise
+
+    async def _tidy(self, sftp: asyncssh.SFTPClient) -> None:
+        """Removes what failed uploads left. What a lost connection cannot remove, the next one does."""
+        while self._litter:
+            partial = self._litter.pop()
+            try:
+                await sftp.remove(partial)
+            except (asyncssh.Error, ConnectionError) as error:
+                if isinstance(self.sorted(error), InDoubt):
+                    self._litter.append(partial)
+                    return
+
+    @contextlib.asynccontextmanager
+    async def _connected(self) -> AsyncIterator[asyncssh.SFTPClient]:
+        session = self._session
+        if session is None or session.retired or session.ssh.is_closed():
+            # All who are waiting share one sign-in, and its failure: servers lock out clients that hammer them.
+            if self._connecting is None or self._connecting.done():
+                self._connecting = asyncio.create_task(self._connect())
+            session = await asyncio.shield(self._connecting)
+        session.users += 1
+        try:
+            yield session.sftp
+        except (asyncio.CancelledError, GeneratorExit, *_LOST):
+            session.retired = True  # it may hang or hold an open file, but other rows get to finish on it
+            raise
+        finally:
+            session.users -= 1
+            if session.retired and not session.users:
+                session.ssh.abort()
+
+    async def _connect(self) -> _Session:
+        ssh = None
+        try:
+            ssh = await asyncssh.connect(*self._address, config=None, options=self._options)
+            async with asyncio.timeout(15):
+                sftp = await ssh.start_sftp_client()
+                await self._tidy(sftp)
+        except BaseException as error:
+            if ssh:
+                ssh.abort()
+            if isinstance(error, asyncssh.Error | OSError):
+                raise self._not_connected(error) from None
+            raise
+        self._session = _Session(ssh, sftp)
+        return self._session
+
+    def _not_connected(self, error: asyncssh.Error | OSError) -> RowcallError:
+        match error:
+            case asyncssh.HostKeyNotVerifiable() | asyncssh.KeyExchangeFailed():
+                return CredentialsRefused(
+                    f"{self.name} did not show the host key in the settings ({start_of(error.reason)}), so nothing "
+                    "was sent. An admin must ask the server's owner whether the key has changed"
+                )
+            case asyncssh.PermissionDenied():
+                return CredentialsRefused(
+                    f"{self.name} refused the sign-in. An admin must mend its credentials in rowcall.toml or .env"
+                )
+            case asyncssh.Error():
+                why = start_of(self._secrets.mask(error.reason))
+            case OSError(errno=int(number)) if number > 0:
+                why = os.strerror(number).lower()
+            case _:
+                why = error.strerror or "connecting failed or timed out"
+        return NotDone(f"Cannot reach {self.name}: {why}")

@@ -1,0 +1,69 @@
+"""What every place for files can do, and the refusals that they share."""
+
+import secrets
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.errors import NotDone, RowcallError, StepFailed
+from engine.files import MOST_BYTES
+
+CHUNK = 2**20
+
+
+@dataclass
+class Delivery:
+    source: Path
+    path: str
+    overwrite: bool
+    may_be_visible: bool = False
+    """Set just before the one call that gives the file its name. Until then, a failure has changed nothing."""
+
+
+class Store:
+    """Made in a thread, so it may import its driver and read its keys. It never tries anything twice."""
+
+    name: str
+
+    async def put(self, delivery: Delivery) -> None:
+        raise NotImplementedError
+
+    def get(self, path: str) -> AsyncGenerator[bytes, None]:
+        raise NotImplementedError
+
+    async def probe(self) -> str:
+        raise NotImplementedError
+
+    def sorted(self, error: Exception) -> RowcallError | None:
+        """What one of its driver's errors says about the call that raised it. None for any other error."""
+        raise NotImplementedError
+
+    async def close(self) -> None:
+        return
+
+    def require_small(self, path: str, size: int) -> None:
+        if size > MOST_BYTES:
+            raise self._refusal(path, f"is over the limit of {MOST_BYTES // 10**6} MB. Have it split")
+
+    def taken(self, path: str) -> RowcallError:
+        return self._refusal(path, "exists already. Choose another path, or replace it with `overwrite: true`")
+
+    def missing(self, path: str) -> RowcallError:
+        return self._refusal(path, "does not exist. Check the path")
+
+    def linked(self, path: str) -> RowcallError:
+        return self._refusal(path, "leads through a symbolic link, which is never followed. Use the real path")
+
+    def no_file(self, path: str) -> RowcallError:
+        return self._refusal(path, "is not a plain file, or has a file where a folder should be. Check the path")
+
+    def changing(self, path: str) -> RowcallError:
+        return self._refusal(path, "changed while it was being read", NotDone)
+
+    def _refusal(self, path: str, fault: str, error: type[RowcallError] = StepFailed) -> RowcallError:
+        return error(f"'{path}' in {self.name} {fault}", f"A path in {self.name} {fault}")
+
+
+def partial_name() -> str:
+    """Hidden, and with no suffix that a program watching the folder would pick up."""
+    return f".rowcall-{secrets.token_hex(8)}.partial"

@@ -1,0 +1,52 @@
+"""The `fetch` step: a file from a folder, an SFTP server or a bucket."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from engine.connections.files.paths import path_from, path_problems
+from engine.steps.kind import Action, Context, Effect, Outputs, Request
+from engine.values import Fields
+from engine.workflow.spec import Location
+from engine.workflow.templates import Template
+
+if TYPE_CHECKING:
+    from engine.connections.files.client import FilesClient
+    from engine.settings import Settings
+
+
+class Fetch(Action):
+    """Copies a file of up to 200 MB into the run. It is a read."""
+
+    kind = "fetch"
+    noun = "download"
+    outputs_ = ("file",)
+
+    connection: str
+    """A `files` connection in rowcall.toml."""
+    path: Template
+    """Within the connection's folder. A value in it can be only a name or a part of one."""
+
+    def problems(self, settings: Settings) -> Iterable[tuple[Location, str]]:
+        if problem := settings.connection_problem(self.connection, "files"):
+            yield ("connection",), problem
+        yield from path_problems("path", self.path)
+
+    def effect(self, settings: Settings) -> Effect:
+        return "read"
+
+    def render(self, fields: Fields) -> Request:
+        return {"path": path_from(self.path, fields)}
+
+    def describe(self, request: Request) -> str:
+        return f"Fetch {request['path']} from {self.connection}"
+
+    async def perform(self, request: Request, context: Context) -> Outputs:
+        client: FilesClient = context.connections.client(self.connection, "files")
+        scratch = context.files.scratch()
+        try:
+            await client.fetch(request["path"], scratch, timeout=context.timeout)
+            return {"file": await context.files.keep(scratch, request["path"].rpartition("/")[2])}
+        finally:
+            scratch.unlink(missing_ok=True)
