@@ -9,6 +9,7 @@ _COMMANDS = {
     },
     "Look before running": {
         "check": "List every problem in the workflows.",
+        "doctor": "Try the connections, Slack's tokens and the data folder, changing nothing.",
         "show": "Print a workflow as an outline or a flowchart.",
         "preview": "Show how a sheet is read, and what a workflow would do with it.",
     },

@@ -24,7 +24,7 @@ def require_folder(home: Path) -> None:
         raise Refused(f"There is no folder {home}. Check --home and ROWCALL_HOME, or make it with `rowcall init`.")
 
 
-def _require_home(home: Path) -> None:
+def require_home(home: Path) -> None:
     """A command that is typed in the wrong folder must not leave a database there."""
     require_folder(home)
     if not any((home / part).exists() for part in ("rowcall.toml", "workflows", "data/rowcall.db")):
@@ -48,7 +48,7 @@ def settings_of(home: Path, *, serving: bool = False) -> Settings:
 
 @contextlib.asynccontextmanager
 async def owned(home: Path) -> AsyncIterator[Engine]:
-    _require_home(home)
+    require_home(home)
     from engine.engine import Engine
 
     async with Engine.open(settings_of(home)) as engine:
@@ -57,7 +57,7 @@ async def owned(home: Path) -> AsyncIterator[Engine]:
 
 @contextlib.asynccontextmanager
 async def workflows_of(home: Path) -> AsyncIterator[Workflows]:
-    _require_home(home)
+    require_home(home)
     from engine.workflows import Workflows
 
     async with Workflows.open(settings_of(home).home) as workflows:

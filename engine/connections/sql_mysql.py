@@ -55,10 +55,8 @@ class MySqlSession(Session):
 
     async def has_table(self, name: str) -> bool:
         schema, _, table = name.rpartition(".")
-        found = (
-            "select 1 from information_schema.tables where table_schema = coalesce(%s, database()) and table_name = %s"
-        )
-        return bool(await self.rows(found, (schema or None, table)))
+        named = "table_schema = coalesce(%s, database()) and table_name = %s"
+        return bool(await self.rows(f"select 1 from information_schema.tables where {named}", (schema or None, table)))
 
     async def version(self) -> str:
         version = await super().version()

@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+from collections.abc import Awaitable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from bot.cli import exit_status
+from bot.cli.homes import command_in, require_home, settings_of
+from bot.cli.options import HERE, Home, Json
+from bot.cli.screen import answers, data, mark_of, masked
+from bot.wording import count_of
+from engine.errors import Refused, RowcallError
+from engine.people import TERMINAL
+
+if TYPE_CHECKING:
+    from engine.settings import Settings
+
+_PATIENCE_SECONDS = 30
+_LEAST_FREE_BYTES = 200 * 10**6  # the largest upload
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    state: Literal["succeeded", "failed", "skipped"]
+    message: str
+
+
+async def doctor(*, json: Json = False, home: Home = HERE) -> int:
+    """Takes no lock and changes nothing, so it works beside a running bot."""
+    require_home(home)
+    settings = settings_of(home)
+    from engine.connections import Connections
+
+    connections = Connections(settings)
+    checks = {
+        "data": _data_folder(settings.home),
+        "workflows": _workflows(home),
+        "slack": _slack(settings),
+        **{f"connections.{name}": connections.probe(name) for name in settings.connections},
+    }
+    try:
+        findings = await asyncio.gather(*map(_finding, checks, checks.values()))
+    finally:
+        await connections.close()
+    is_well = all(finding.state != "failed" for finding in findings)
+    if json:
+        data.write_object({"ok": is_well, "checks": [asdict(finding) for finding in findings]})
+    else:
+        width = max(map(len, checks)) + 2
+        for finding in findings:
+            answers.line(finding.message, lead=[mark_of(finding.state), (finding.name.ljust(width), "bold")])
+    return exit_status.WENT_WELL if is_well else exit_status.WENT_WRONG
+
+
+class _NotSetUp(RowcallError):
+    """A part that the home does not use."""
+
+
+async def _finding(name: str, check: Awaitable[str]) -> Finding:
+    try:
+        return Finding(name, "succeeded", masked(await asyncio.wait_for(check, _PATIENCE_SECONDS)))
+    except TimeoutError:
+        return Finding(name, "failed", f"No answer in {_PATIENCE_SECONDS} seconds. Check its address and the network")
+    except RowcallError as error:
+        state: Literal["skipped", "failed"] = "skipped" if isinstance(error, _NotSetUp) else "failed"
+        return Finding(name, state, masked(" ".join(str(error).splitlines())))
+
+
+async def _data_folder(home: Path) -> str:
+    folder = home / "data"
+    nearest = folder if folder.exists() else home
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise Refused(f"{nearest} is not a folder that this user can write. Check its owner and permissions")
+    if (free := shutil.disk_usage(nearest).free) < _LEAST_FREE_BYTES:
+        raise Refused(f"The disk of {folder} has only {free // 10**6} MB free. Make room, or shorten `keep`")
+    return f"{folder} can be written, with {free / 10**9:,.1f} GB free"
+
+
+async def _workflows(home: Path) -> str:
+    """Reading them opens Rowcall's database too, which finds one that is broken or from a newer version."""
+    from engine.workflows import Workflows
+
+    async with Workflows.open(home) as workflows:
+        checked = await workflows.checked(TERMINAL)
+    if broken := [one.name for one in checked if any(not problem.warning for problem in one.problems)]:
+        raise Refused(f"Errors in {', '.join(broken)}. `{command_in(home, 'check')}` lists them")
+    return f"{count_of(len(checked), 'workflow')}, with no errors"
+
+
+async def _slack(settings: Settings) -> str:
+    bot_token, app_token = settings.env("SLACK_BOT_TOKEN"), settings.env("SLACK_APP_TOKEN")
+    if not (bot_token or app_token):
+        raise _NotSetUp("Not checked, since SLACK_BOT_TOKEN is not set. The terminal works without it")
+    from bot.slack.client import SlackApi
+
+    over_http = not app_token and settings.env("SLACK_SIGNING_SECRET")
+    async with SlackApi(bot_token, settings.env("SLACK_API_URL")) as api:
+        identity = await api.verify(app_token, socket_mode=not over_http)
+    return f"{identity.team} accepts the tokens, and the app has every scope"
