@@ -14,7 +14,7 @@ from bot.wording import count_of
 from engine.errors import shorten
 from engine.runs.forecast import Forecast
 from engine.sheets.contract import Report
-from engine.views import RunView
+from engine.views import BatchView, RunView
 
 TRIAL_ROWS = 3
 MOST_BUTTONS, MOST_CHOICES = 5, 50  # more would not fit in a message
@@ -81,6 +81,21 @@ def draft(scene: Scene, run: RunView, *, in_full: bool) -> Message:
         ),
         context(_footnote(scene, forecast, in_full)),
     )
+
+
+def for_approver(run: RunView, batch: BatchView) -> list[Block | None]:
+    """The figures that the starter saw."""
+    forecast = batch.forecast
+    left_out = batch.report.total - forecast.to_run
+    return [
+        titled("*What will happen*", _plan(run, forecast, batch.report)),
+        titled(f"*Row {forecast.first_row}, as an example*", _first_row(forecast)),
+        section(":warning: *Rows that ran before will run again.*") if run.request.again else None,
+        section(f":warning: *{count_of(batch.report.identical, 'row')}* identical to an earlier one")
+        if batch.report.identical
+        else None,
+        context(f"{count_of(left_out, 'other row')} will not run: bad, hidden or already done.") if left_out else None,
+    ]
 
 
 def _file(scene: Scene) -> str:

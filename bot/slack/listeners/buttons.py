@@ -15,6 +15,7 @@ from bot.slack.cards.parts import plain_counts
 from bot.slack.cards.question import Question
 from bot.slack.cards.upload import TRIAL_ROWS
 from bot.slack.context import Asker, Context
+from bot.slack.listeners import approvals
 from engine.access import Forbidden
 from engine.engine import Engine
 from engine.errors import Refused
@@ -140,7 +141,11 @@ ACTIONS: dict[str, Action] = {
     "settle-again": _steering(partial(Engine.settle, done=False), *ENDED_RUNS),
     "settle-done": _steering(partial(Engine.settle, done=True), *ENDED_RUNS),
     "settle-singly": _settle_singly,
+    "approve": approvals.approve,
+    "refuse": approvals.refuse,
+    "approval-comment": approvals.open_comment,
 }
 FORMS: dict[str, Form] = {
     "settle": _settle,
+    "approval": approvals.answer_with_comment,
 }

@@ -1,0 +1,156 @@
+"""What an approver is asked, and what the run's own card says of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from bot import wording
+from bot.slack.blocks import Block, button, buttons, context, labelled, modal, section, select, text_box
+from bot.slack.cards import parts, upload
+from bot.slack.cards.message import Message, message
+from bot.slack.text import code, inert
+from bot.wording import count_of
+from engine.access import EVERYONE
+from engine.approvals import Asked
+from engine.values import File
+from engine.views import QuestionView
+
+PEOPLE_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Awaited:
+    """The approval that a draft will need, or those that a run is waiting for."""
+
+    count: int = 0
+    people: list[str] = field(default_factory=list)  # ids, or EVERYONE
+    out_of_reach: list[str] = field(default_factory=list)  # as `by` names them, where none of them can answer
+
+
+def request_message(asked: Asked) -> Message:
+    question = asked.question
+    if question.state != "open":
+        return message(_outcome(question), section(_outcome(question)), *_subject(asked), context(_run_of(asked)))
+    files = [inert(file.name, 80) for file in files_of(asked)]
+    expiry = f"Answer by {parts.moment(question.expires)}" if question.expires else None
+    return message(
+        _title(asked),
+        *_subject(asked),
+        *_figures(asked),
+        _answers(question),
+        context(
+            parts.dotted(
+                _run_of(asked),
+                expiry,
+                f":paperclip: {', '.join(files)} in the thread" if files else None,
+                "The first answer counts",
+            )
+        ),
+    )
+
+
+def request_blocks(asked: Asked) -> list[Block]:
+    """An open question in short, for a list."""
+    return [*_subject(asked), _answers(asked.question)]
+
+
+def files_of(asked: Asked) -> list[File]:
+    """A step's approver gets only its text: the sheet has other people's rows."""
+    request = asked.run.request
+    given = (request.file, *request.inputs.values()) if asked.question.text is None else ()
+    return [file for file in given if isinstance(file, File)]
+
+
+def comment_form(asked: Asked) -> Block:
+    return modal(
+        "Answer with a comment",
+        [
+            *_subject(asked),
+            labelled("Your answer", select("verdict", [("approve", "Approve"), ("refuse", "Refuse")])),
+            labelled("Comment", text_box("comment", multiline=True), hint="It is kept with the run, for its starter."),
+        ],
+        callback_id="approval",
+        submit="Answer",
+        metadata=str(asked.question.id),
+    )
+
+
+def awaiting(awaited: Awaited, *, is_draft: bool) -> Block | None:
+    return parts.titled("", _awaiting(awaited, is_draft))
+
+
+def _awaiting(awaited: Awaited, is_draft: bool) -> Iterator[str]:
+    if awaited.people:
+        names = ["anyone else, in my Home tab" if who == EVERYONE else f"<@{who}>" for who in awaited.people]
+        whom = (", " if awaited.count > 1 else " or ").join(names[:PEOPLE_SHOWN])
+        whom += f" and {len(names) - PEOPLE_SHOWN:,} more" * (len(names) > PEOPLE_SHOWN)
+        if is_draft:
+            yield f":raised_hand: *Start will ask for approval* from {whom}. No row runs until it is given."
+        else:
+            what = count_of(awaited.count, "approval") if awaited.count > 1 else "approval"
+            yield f":raised_hand: *Waiting for {what}* from {whom}"
+    if awaited.out_of_reach:
+        yield (
+            f":warning: *Nobody can give the approval that this needs.* It is for "
+            f"{inert(', '.join(awaited.out_of_reach), 300)} to answer, but an approver must be in this workspace, and "
+            "must not have uploaded or started the run. "
+            + ("Discard it" if is_draft else "Cancel it")
+            + ", then have someone else run it, or ask the workflow's owner to add an approver."
+        )
+
+
+def _title(asked: Asked) -> str:
+    row = f"row {asked.question.row} of " if asked.question.row and asked.question.text is not None else ""
+    verb = "asks" if asked.question.state == "open" else "asked"
+    return f"<@{asked.run.record.starter}> {verb} you to approve {row}{parts.subject(asked.run)}"
+
+
+def _subject(asked: Asked) -> list[Block]:
+    question = asked.question
+    mark = ":raised_hand: " * (question.state == "open")
+    what = _scope(asked) if question.text is None else _quoted(question.text, 2400)
+    return [section(f"{mark}{_title(asked)}\n{what}", expand=True)]
+
+
+def _scope(asked: Asked) -> str:
+    question = asked.question
+    workflow = f"*{inert(question.workflow, 80)}*"
+    if question.rows is None:
+        return f"Approving lets this run start {workflow} *as many times as it comes to*. The number is not known yet."
+    return f"Approving lets {workflow} run " + (
+        f"for *{count_of(question.rows, 'row')}*." if question.batch_id else "*once*."
+    )
+
+
+def _figures(asked: Asked) -> list[Block | None]:
+    question, run = asked.question, asked.run
+    if question.text is not None:
+        return []
+    if batch := next((one for one in run.batches if one.id == question.batch_id), None):
+        return upload.for_approver(run, batch)
+    inputs = [code(f"{name}={wording.value(value)}", 200) for name, value in run.request.inputs.items()]
+    return [section(f"With {' '.join(inputs)}")] if inputs else []
+
+
+def _answers(question: QuestionView) -> Block:
+    value = str(question.id)
+    return buttons(
+        button("Approve", "approve", value, style="primary"),
+        button("Refuse", "refuse", value, style="danger"),
+        button("Answer with a comment", "approval-comment", value),
+    )
+
+
+def _outcome(question: QuestionView) -> str:
+    if question.state == "withdrawn":
+        return f"{parts.MARKS['cancelled']} Your answer is *no longer needed*: the run has stopped waiting for it."
+    mark = parts.MARKS["succeeded" if question.state == "approved" else "failed"]
+    comment = f"\n{_quoted(question.comment, 900)}" if question.comment else ""
+    return f"{mark} This was *{question.state} by {inert(question.answered_by or '', 100)}*{comment}"
+
+
+def _quoted(text: str, most: int) -> str:
+    return ">" + inert(text.strip(), most).replace("\n", "\n>")
+
+
+def _run_of(asked: Asked) -> str:
+    return f"Run `{asked.run.id}`"
