@@ -2,8 +2,9 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 import structlog
@@ -33,6 +34,7 @@ class Asker:
     channel: str | None = None  # None in a form or the Home tab
     response_url: str | None = None
     trigger_id: str = ""  # opens a form within three seconds; the same when Slack delivers a request twice
+    view: dict[str, Any] | None = None  # the form or Home tab that they clicked in
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Context:
     async def _serve(self, claimed: Asker, work: Callable[[Asker], Awaitable[None]]) -> None:
         try:
             person = await self.directory.find(claimed.person.id) or claimed.person
-            await work(Asker(person, claimed.channel, claimed.response_url, claimed.trigger_id))
+            await work(replace(claimed, person=person))
         except RowcallError as refusal:
             await self.tell(claimed, notice(f":warning: {inert(str(refusal))}"))
         except Exception:

@@ -6,7 +6,7 @@ from typing import Any
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from bot.slack.context import Asker, Context
-from bot.slack.listeners import buttons, commands, uploads
+from bot.slack.listeners import buttons, commands, submissions, uploads
 from bot.slack.manifest import COMMAND
 from engine.people import Person
 
@@ -31,9 +31,8 @@ def listen(app: AsyncApp, context: Context) -> None:
 
     @app.view(re.compile(""))
     async def on_submit(ack: AsyncAck, body: dict[str, Any], view: dict[str, Any]) -> None:
-        await ack()
-        if handler := buttons.FORMS.get(view["callback_id"]):
-            context.serve(_asker(body), lambda asker: handler(context, asker, view))
+        handler = buttons.FORMS.get(view["callback_id"])
+        await ack(**await submissions.answer(context, _asker(body), handler, view) if handler else {})
 
     @app.event(re.compile(""))
     async def on_any_other_event() -> None:
@@ -44,4 +43,4 @@ def _asker(body: dict[str, Any]) -> Asker:
     """With no rights, until the directory has said who it is."""
     person = Person(body.get("user_id") or body["user"]["id"], is_member=False)
     channel = body.get("channel_id") or (body.get("channel") or {}).get("id")
-    return Asker(person, channel, body.get("response_url"), body.get("trigger_id", ""))
+    return Asker(person, channel, body.get("response_url"), body.get("trigger_id", ""), body.get("view"))

@@ -16,6 +16,7 @@ from bot.slack.cards.question import Question
 from bot.slack.cards.upload import TRIAL_ROWS
 from bot.slack.context import Asker, Context
 from bot.slack.listeners import approvals
+from bot.slack.listeners.submissions import Form
 from engine.access import Forbidden
 from engine.engine import Engine
 from engine.errors import Refused
@@ -28,8 +29,6 @@ from storage.states import ENDED_RUNS
 
 Action = Callable[[Context, Asker, str], Awaitable[None]]
 """It is given the button's value, or the chosen option's."""
-Form = Callable[[Context, Asker, dict[str, Any]], Awaitable[None]]
-"""It is given the submitted view."""
 
 REPLACED = "That card is out of date, so nothing was started. Use the card as it is now, or upload the file again."
 

@@ -1,0 +1,1 @@
+"""Modals, as pure functions, and what people entered in them."""
