@@ -59,7 +59,7 @@ def field(
     field_id: str,
     name: str,
     declared: Input,
-    timezone: str,
+    zone: ZoneInfo,
     value: Value = None,
     *,
     optional: bool | None = None,
@@ -70,16 +70,16 @@ def field(
     about = declared.description.strip().removesuffix(".")
     return blocks.labelled(
         label_of(name),
-        _element(field_id, declared, ZoneInfo(timezone), _typed(declared, value)),
+        _element(field_id, declared, zone, _typed(declared, value)),
         hint=" ".join(filter(None, [about and f"{about}.", hint, default])),
         optional=not declared.required if optional is None else optional,
     )
 
 
-def value_of(entered: Any, declared: Input, timezone: str) -> Value:
+def value_of(entered: Any, declared: Input, zone: ZoneInfo) -> Value:
     """One of `Entries` as the input's type, or BadValue. A file is not a value until it has been downloaded."""
     if entered is not None and declared.type == "datetime" and not declared.one_of:
-        entered = dt.datetime.fromtimestamp(entered, ZoneInfo(timezone))
+        entered = dt.datetime.fromtimestamp(entered, zone)
     return declared.convert(entered)
 
 
