@@ -2,23 +2,18 @@
 
 import contextlib
 import itertools
-import time
-import unicodedata
-import zipfile
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
-from shutil import copyfileobj
+from pathlib import Path
 
-from engine.errors import Refused
-from engine.files import FileStore, bare_name
+from engine.files import FileStore
 from engine.packing import unpack
 from engine.runs.journal import Entry
+from engine.sheets.workbooks.zips import Member, write_zip
 from engine.values import File, Value
 from storage import batches, helpers, journal, runs, schema
 from storage.database import Connection
 
 _MAKERS = ("document", "export")
-_COMPRESSED = (".pdf", ".docx", ".xlsx", ".zip", ".png", ".jpg", ".jpeg")
 Found = Iterator[tuple[File, int | None]]
 """Files, each with the number of its row."""
 
@@ -28,7 +23,7 @@ def write_files(database: Path, run_id: int, batch_id: int | None, path: Path) -
         db.execute("BEGIN")
         for found in _named_in_outputs(db, run_id, batch_id), _made_by_steps(db, run_id, batch_id):
             if first := next(found, None):
-                return _write(itertools.chain([first], found), FileStore(database.parent), path)
+                return write_zip(path, _members(itertools.chain([first], found), FileStore(database.parent)))
     return 0
 
 
@@ -58,34 +53,7 @@ def _files_in(value: Value) -> Iterator[File]:
             yield from _files_in(item)
 
 
-def _write(found: Found, store: FileStore, path: Path) -> int:
-    taken: set[str] = set()
-    partial = path.with_name(f".{path.name}.part")
-    try:
-        with zipfile.ZipFile(partial, "w") as archive:
-            for row, of_row in itertools.groupby(found, lambda each: each[1]):
-                for file in dict.fromkeys(file for file, _ in of_row):
-                    member = zipfile.ZipInfo(_distinct(bare_name(file.name), row, taken), time.localtime()[:6])
-                    member.file_size, member.external_attr = file.size, 0o644 << 16
-                    if not member.filename.lower().endswith(_COMPRESSED):
-                        member.compress_type = zipfile.ZIP_DEFLATED
-                    with store.path(file).open("rb") as source, archive.open(member, "w") as target:
-                        copyfileobj(source, target)
-        partial.replace(path)
-    except OSError as error:
-        raise Refused(f"{path.name} cannot be written: {error.strerror}. Is it open, or the disk full?") from None
-    finally:
-        partial.unlink(missing_ok=True)
-    return len(taken)
-
-
-def _distinct(name: str, row: int | None, taken: set[str]) -> str:
-    """Also where the file system ignores case, so that unpacking overwrites nothing."""
-    stem, suffix = PurePosixPath(name).stem, PurePosixPath(name).suffix
-    tries = 0
-    while (key := unicodedata.normalize("NFC", name).casefold()) in taken:
-        tries += 1
-        mark = str(len(taken) + tries) if row is None else f"row {row}" if tries == 1 else f"row {row}, {tries}"
-        name = f"{stem} ({mark}){suffix}"
-    taken.add(key)
-    return name
+def _members(found: Found, store: FileStore) -> Iterator[Member]:
+    for row, of_row in itertools.groupby(found, lambda each: each[1]):
+        for file in dict.fromkeys(file for file, _ in of_row):
+            yield Member(file.name, store.path(file), row)

@@ -28,6 +28,7 @@ SETTINGS = """
     [connections]
     crm = {kind = "http", url = "http://127.0.0.1:9"}
     mail = {kind = "smtp", url = "smtp://127.0.0.1:9", from = "ops@example.com"}
+    reports = {kind = "files", url = "out"}
     shop = {kind = "sql", url = "sqlite:///shop.db"}
 """
 

@@ -36,19 +36,20 @@ class Reply:
         if secrets.mask(headers := "\n".join(self.headers.values())) != headers:
             self.headers = secrets.mask_within(self.headers)
 
-    def error(self, source: str, *, keyed: bool = False) -> RowcallError:
-        """For a masked reply whose status was not wanted."""
+    def error(self, source: str, *, keyed: bool = False, meaning: int | None = None) -> RowcallError:
+        """For a masked reply whose status was not wanted. `meaning` is the status that the server should have sent."""
         heading = f"HTTP {self.status} from {source}"
         said = start_of(_MARKUP.sub(" ", self.text[:20_000]) if self.text.lstrip()[:1] == "<" else self.text)
         message = f"{heading}: {said}" if said else heading
         cause = f"{heading}: {generalised(_explanation(self.json) or said)}" if said else heading
-        if self.status in (429, 503):
-            return (Throttled if self.status == 429 else NotDone)(message, cause, retry_after=self._retry_after())
-        if self.status == 401:
+        status = meaning or self.status
+        if status in (429, 503):
+            return (Throttled if status == 429 else NotDone)(message, cause, retry_after=self._retry_after())
+        if status == 401:
             return CredentialsRefused(f"{message}. An admin must mend its credentials in rowcall.toml or .env", cause)
         # This conflict means that the key's first try is still running. As a refusal it would renew the key.
-        still_running = keyed and self.status == 409 and ("idempoten" in said.lower() or "retry-after" in self.headers)
-        if 300 <= self.status < 500 and not still_running:
+        still_running = keyed and status == 409 and ("idempoten" in said.lower() or "retry-after" in self.headers)
+        if 300 <= status < 500 and not still_running:
             return StepFailed(message, cause)
         return InDoubt(message, cause)
 

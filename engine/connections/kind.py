@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import re
 from collections.abc import Iterator
@@ -56,8 +57,9 @@ class Connection(Spec):
 
 def missing_driver(module: str, extra: str) -> str | None:
     """A connection's `problem`, unless the module is installed."""
-    if importlib.util.find_spec(module):
-        return None
+    with contextlib.suppress(ModuleNotFoundError):  # its parent package is missing too
+        if importlib.util.find_spec(module):
+            return None
     return f'needs a driver. In Rowcall\'s clone, run: pip install ".[{extra}]"'
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import field_validator, model_validator
 
-from engine.connections.kind import Client, Connection
+from engine.connections.kind import Client, Connection, missing_driver
 
 if TYPE_CHECKING:
     from engine.settings import Settings
@@ -22,13 +21,6 @@ class Driver:
     dialect: str
     module: str
     extra: str | None = None
-
-    @property
-    def is_installed(self) -> bool:
-        try:
-            return importlib.util.find_spec(self.module) is not None
-        except ModuleNotFoundError:  # its parent package is missing too
-            return False
 
 
 _POSTGRES = Driver("postgresql", "psycopg", "postgres")
@@ -99,8 +91,8 @@ class SqlConnection(Connection):
         return (home / self.url.removeprefix("sqlite:///")).resolve()
 
     def problem(self, settings: Settings) -> str | None:
-        if self.driver.extra and not self.driver.is_installed:
-            return f'needs a driver. In Rowcall\'s clone, run: pip install ".[{self.driver.extra}]"'
+        if self.driver.extra and (missing := missing_driver(self.driver.module, self.driver.extra)):
+            return missing
         if self.driver.dialect == "sqlite":
             file = self.file(settings.home)
             if file.is_relative_to((settings.home / "data").resolve()):

@@ -104,7 +104,8 @@ class Export(ReadsRows, Action):
         return {"file": file}
 
     async def _file(self, request: Request, context: Context) -> File:
-        from engine.sheets.workbooks.exports import write_archive, write_rows
+        from engine.sheets.workbooks.exports import write_rows
+        from engine.sheets.workbooks.zips import Member, write_zip
 
         name, given = request["name"], request.get("file")
         if given is None:
@@ -117,11 +118,11 @@ class Export(ReadsRows, Action):
         if isinstance(given, File) and (_suffix(name) != ".zip" or _suffix(given.name) == ".zip"):
             return dataclasses.replace(given, name=name)
         files = one_or_many(given)
-        members = [(file.name, context.files.path(file)) for file in files]
-        return await _written(context, name, sum(file.size for file in files) < _SMALL_BYTES, write_archive, members)
+        members = [Member(file.name, context.files.path(file)) for file in files]
+        return await _written(context, name, sum(file.size for file in files) < _SMALL_BYTES, write_zip, members)
 
 
-async def _written(context: Context, name: str, is_small: bool, write: Callable[..., None], *args: Any) -> File:
+async def _written(context: Context, name: str, is_small: bool, write: Callable[..., object], *args: Any) -> File:
     from engine.sheets.isolation import isolated_call
 
     scratch = context.files.scratch().with_suffix(_suffix(name))

@@ -111,9 +111,7 @@ class S3(Store):
             code, message = (error.response.get("Error", {}).get(key) or "" for key in ("Code", "Message"))
             said = self._secrets.mask(f"{code}: {message}")
             headers = error.response["ResponseMetadata"].get("HTTPHeaders", {})
-            meant = Reply(_MEANT_STATUS.get(code, _status(error)), headers, said, None).error(self.name)
-            meant.args = (f"HTTP {_status(error)} {str(meant).split(' ', 2)[2]}",)
-            return meant
+            return Reply(_status(error), headers, said, None).error(self.name, meaning=_MEANT_STATUS.get(code))
         if isinstance(error, _NO_CREDENTIALS):
             return CredentialsRefused(f"{self.name} has no usable credentials: {error}. An admin must give it some")
         if isinstance(error, exceptions.ParamValidationError):

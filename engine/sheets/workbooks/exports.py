@@ -1,21 +1,17 @@
-"""What an `export` step writes: rows in any format, and files as a ZIP."""
+"""An `export` step's rows, which are written exactly or not at all."""
 
 import re
-import shutil
-import time
-import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from engine.errors import BadValue, shorten
 from engine.sheets.contract import Records
-from engine.sheets.workbooks.files import whole_file
 from engine.sheets.workbooks.tables import write_table
+from engine.sheets.workbooks.zips import Member, write_zip
 from engine.values import Value
 
 # A sign alone, as in a phone number or a handle, runs nothing. With a function, a program or a reference, it can.
 _FORMULA = re.compile(r"\s*(=|[+\-@].*?([|!=&]|[^\W\d_][\d._]*+\s*+\())", re.DOTALL)
-_UNFIT_IN_A_NAME = re.compile(r"[/\\:\x00-\x1f]|^\.+$|^$")
 
 
 def write_rows(path: Path, source: Records, name: str, formulas: str) -> None:
@@ -26,30 +22,13 @@ def write_rows(path: Path, source: Records, name: str, formulas: str) -> None:
         unpacked = path.with_suffix(PurePosixPath(inner).suffix.lower())
         try:
             write_rows(unpacked, source, inner, formulas)
-            write_archive(path, [(inner, unpacked)])
+            write_zip(path, [Member(inner, unpacked)])
         finally:
             unpacked.unlink(missing_ok=True)
         return
     is_checked = path.suffix == ".csv" and formulas == "refuse"
     rows = _without_formulas(source) if is_checked else (cells for _, cells in source)
     write_table(path, source.headers, rows, guard=formulas == "guard")
-
-
-def write_archive(path: Path, members: Iterable[tuple[str, Path]]) -> None:
-    """Files with the same name are numbered, so that unpacking loses none."""
-    copies: dict[str, int] = {}
-    with whole_file(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for wanted, source in members:
-            name = first = PurePosixPath(_UNFIT_IN_A_NAME.sub("_", wanted))
-            while name.name.casefold() in copies:
-                copies[first.name.casefold()] += 1
-                name = first.with_stem(f"{first.stem} ({copies[first.name.casefold()]})")
-            copies[name.name.casefold()] = 1
-            entry = zipfile.ZipInfo(name.name, time.localtime()[:6])
-            entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, source.stat().st_size
-            entry.external_attr = 0o100644 << 16
-            with source.open("rb") as content, archive.open(entry, "w") as packed:
-                shutil.copyfileobj(content, packed)
 
 
 def _without_formulas(source: Records) -> Iterator[list[Value]]:
