@@ -9,7 +9,7 @@ demo: $(READY)
 	@$(VENV)/bin/rowcall demo
 
 test: $(READY)
-	$(VENV)/bin/pytest -q -n auto --maxprocesses 8 $(ARGS)
+	$(VENV)/bin/pytest -q -rfEs -n auto --maxprocesses 8 $(ARGS)
 
 lint: $(READY)
 	$(VENV)/bin/ruff check
@@ -31,7 +31,7 @@ $(READY): pyproject.toml constraints.txt
 pin:
 	@set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(PYTHON) -m venv "$$scratch"; \
-	extras=$$($(PYTHON) -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")'); \
+	extras=$$($(PYTHON) -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"].keys() - {"teradata"}, sep=",")'); \
 	"$$scratch/bin/python" $(PIP) install --quiet --no-compile $(if $(UPGRADE),,--constraint constraints.txt) --editable ".[$$extras]"; \
 	"$$scratch/bin/python" $(PIP) list --format freeze --exclude rowcall --exclude pip --exclude setuptools > "$$scratch/pins"; \
 	{ echo '# Written by `make pin`.'; cat "$$scratch/pins"; } > constraints.txt

@@ -19,10 +19,12 @@ ROUTINES = {
         """create procedure listed(out listing refcursor) language plpgsql as $$ begin
                open listing for select * from refunds order by 1;
            end $$""",
-        "create function above(floor int) returns setof refunds language sql as 'select * from refunds where id > floor'",
+        """create function above(floor int) returns setof refunds language sql
+           as 'select * from refunds where id > floor'""",
     ],
     "mysql": [
-        """create procedure refund(order_id int, out total decimal(9,2), note text, inout fee decimal(9,2), out day date)
+        """create procedure refund(
+               order_id int, out total decimal(9,2), note text, inout fee decimal(9,2), out day date)
            begin
                insert into refunds values (order_id, note);
                if order_id = -2 then commit; end if;

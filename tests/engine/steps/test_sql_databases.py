@@ -129,7 +129,7 @@ async def test_results_stream_up_to_a_limit(bench, db, monkeypatch):
     assert out["rows"].rows == [[n] for n in range(10_000)]
     monkeypatch.setattr(sql_results, "MOST_ROWS", 3000)
     with pytest.raises(StepFailed, match="over 3,000 rows"):
-        await bench.perform(sql(f"{TEN_THOUSAND}, t e, t f, t g, t h, t j"))  # far too many to fetch first
+        await bench.perform(sql(f"{TEN_THOUSAND}, t e, t f"))
     assert (await bench.perform(sql("select 1")))["value"] == 1
 
 
