@@ -19,10 +19,11 @@ from engine.files import FileStore
 from engine.library import Runnable
 from engine.ownership import owning
 from engine.packing import pack
-from engine.people import TERMINAL, Directory, Person
+from engine.people import TERMINAL, Directory, Messenger, Person
 from engine.records import Records, data_folder, database_path, find_row, find_run, storage_errors_refused
 from engine.request import RunRequest
 from engine.runs import steering
+from engine.runs.addressing import require_reach, with_addresses
 from engine.runs.intake import delete_batch, take_in
 from engine.runs.live import LiveRun
 from engine.runs.runtime import Runtime
@@ -80,6 +81,10 @@ class Engine:
         """It is given `record.id` when a run's state changes. The counts of a run at work change without a word."""
         self._runtime.listeners.append(listener)
 
+    def send_through(self, messenger: Messenger) -> None:
+        """For `slack` steps. Call it before anything runs."""
+        self._runtime.messenger = messenger
+
     @property
     def at_work(self) -> list[int]:
         return list(self._runtime.live)
@@ -88,6 +93,9 @@ class Engine:
         """A draft: an upload's rows are read, checked and stored, and nothing runs. One `origin` gives one run."""
         runnable = await self.workflows.runnable(person, request.workflow)
         request = dataclasses.replace(request, workflow=runnable.program.name)
+        request = await with_addresses(request, runnable, self._runtime.directory)
+        if not request.dry_run:
+            require_reach(runnable, self._runtime.messenger)
         outline = entrance_of(request, runnable, self.settings).program.outline
         pins = [self._runtime.library.version_of(program) for program in runnable.programs()]
         record, is_new = await self.db.write(_add_draft, person, request, origin, pack(outline), pins, runnable.private)

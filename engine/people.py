@@ -1,7 +1,12 @@
-"""Who is acting, and the one small protocol through which the engine reaches people."""
+"""Who is acting, and the small protocols through which the engine reaches people."""
 
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from storage.runs import Run
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,3 +32,33 @@ class Directory(Protocol):
 
     async def members(self, group: str) -> frozenset[str]:
         """The ids in a user group, named by its id or handle; empty if there is no such group."""
+
+
+Piece = list[str]
+"""Part of a message: its kind, its text, and for a value the names of the fields that hold it.
+
+The kinds are `markup` (the author's), `typed` (the starter's, in a `template` input), `value` and `person`.
+"""
+Send = Callable[[float], Awaitable[str | None]]
+"""Sends at once, within so many seconds, and gives the message's id. It raises as a step's `perform` does."""
+
+
+def plain_text(pieces: Iterable[Piece]) -> str:
+    return "".join(piece[1] for piece in pieces)
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    run: "Run"  # the top-level one
+    to: str | None  # None for the run's thread
+    is_aimed_by_data: bool
+    pieces: list[Piece]
+    files: list[tuple[str, Path]]
+
+
+class Messenger(Protocol):
+    reaches_people: bool
+    """False when it can write only in a run's thread."""
+
+    async def ready(self, note: Note) -> Send:
+        """Finds the recipient and waits for a turn. Nobody sees anything yet, so it may be cancelled."""

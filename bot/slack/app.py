@@ -12,6 +12,7 @@ from bot.slack.client import SlackApi
 from bot.slack.context import Context
 from bot.slack.drafts import Drafts
 from bot.slack.listeners import listen
+from bot.slack.messenger import SlackMessenger
 from bot.slack.people import SlackDirectory
 from bot.slack.publisher import Publisher
 from engine.engine import Engine
@@ -27,10 +28,11 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
     """Until `stop` is set; then steps in flight finish. Raises Refused if the tokens or the home cannot be used."""
     app_token = settings.env("SLACK_APP_TOKEN")
     async with contextlib.AsyncExitStack() as stack:
-        api = await stack.enter_async_context(SlackApi(settings.env("SLACK_BOT_TOKEN"), settings.env("SLACK_API_URL")))
+        api = await stack.enter_async_context(SlackApi.of(settings))
         identity = await api.verify(app_token)
         directory = SlackDirectory(api)
         engine = await stack.enter_async_context(Engine.open(settings, directory, serving=True))
+        engine.send_through(SlackMessenger(engine, api, directory))
         warm()
         publisher = Publisher(engine, api, directory)
         context = Context(engine, api, directory, publisher, Drafts(engine, api, directory, publisher))

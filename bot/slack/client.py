@@ -16,11 +16,12 @@ from bot.slack.budget import Budget
 from bot.slack.failures import COPY_BOT_TOKEN, REINSTALL, NotSent, ReplyLost, SlackSaidNo
 from bot.slack.manifest import SCOPES
 from engine.errors import Refused, RowcallError, Throttled
+from engine.settings import Settings
 
 POST = "chat.postMessage"
 CALLS_A_MINUTE = {
     POST: 400,
-    **dict.fromkeys(("users.list", "usergroups.list", "usergroups.users.list"), 20),
+    **dict.fromkeys(("users.list", "conversations.list", "usergroups.list", "usergroups.users.list"), 20),
     **dict.fromkeys(("views.open", "views.push", "views.update", "views.publish", "chat.postEphemeral"), 100),
     **dict.fromkeys(("files.info", "files.getUploadURLExternal", "files.completeUploadExternal", "users.info"), 100),
 }
@@ -69,6 +70,13 @@ class SlackApi:
         self._channels: dict[str, Budget] = {}
         self._identity: Identity | None = None
 
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        pace = settings.env("SLACK_API_PACE") or "1"
+        if not pace.isdecimal() or not int(pace):
+            raise Refused("SLACK_API_PACE must be a whole number from 1 up. Leave it unset for Slack itself.")
+        return cls(settings.env("SLACK_BOT_TOKEN"), settings.env("SLACK_API_URL"), pace=int(pace))
+
     async def __aenter__(self) -> Self:
         return self
 
@@ -83,13 +91,10 @@ class SlackApi:
         """
         pauses = iter(PAUSES)
         while True:
-            budgets = self._budgets(method, arguments.get("channel"))
-            for budget in budgets:
-                await budget.take(bulk=bulk)
+            await self.wait_turn(method, arguments.get("channel"), bulk=bulk)
             try:
-                return dict((await self._send(method, arguments)).data)  # type: ignore[arg-type]
-            except Throttled as throttled:
-                self._budgets(method, None)[0].hold(throttled.retry_after or 1)
+                return await self.call_in_turn(method, **arguments)
+            except Throttled:
                 if not patient:
                     raise
             except (NotSent, ReplyLost) as failure:
@@ -97,6 +102,18 @@ class SlackApi:
                 if pause is None or (isinstance(failure, ReplyLost) and method in UNREPEATABLE):
                     raise
                 await asyncio.sleep(pause / self._pace)
+
+    async def wait_turn(self, method: str, channel: str | None, *, bulk: bool) -> None:
+        for budget in self._budgets(method, channel):
+            await budget.take(bulk=bulk)
+
+    async def call_in_turn(self, method: str, **arguments: Any) -> dict[str, Any]:
+        """One try, at once, for a caller who has waited its turn. A 429 is Throttled."""
+        try:
+            return dict((await self._send(method, arguments)).data)  # type: ignore[arg-type]
+        except Throttled as throttled:
+            self._budgets(method, None)[0].hold(throttled.retry_after or 1)
+            raise
 
     def room_in(self, method: str, channel: str | None = None) -> float:
         """Seconds until an urgent call of this method could leave."""
@@ -147,15 +164,12 @@ class SlackApi:
                     text=text,
                     blocks=blocks,
                     thread_ts=thread_ts,
-                    metadata={"event_type": MARKER_TYPE, "event_payload": {"marker": marker}},
-                    unfurl_links=False,
-                    unfurl_media=False,
+                    **marked(marker),
                 )
                 return Posted(answer["channel"], answer["ts"])
             except ReplyLost as lost:
-                await asyncio.sleep(PAUSES[-1] / self._pace)  # Slack may still be working on it
                 try:
-                    posted = await self.find_post(channel, marker, thread_ts, since, bulk)
+                    posted = await self.find_lost(channel, marker, thread_ts, since, bulk)
                 except RowcallError as error:
                     raise lost from error
                 if posted:
@@ -189,9 +203,14 @@ class SlackApi:
         except SlackSaidNo as refusal:
             raise Refused(f"Slack does not accept {variable} ({refusal.code}). {mend}") from refusal
 
+    async def find_lost(self, to: str, marker: str, thread_ts: str | None, since: float, bulk: bool) -> Posted | None:
+        await asyncio.sleep(PAUSES[-1] / self._pace)  # Slack may still be working on it
+        return await self.find_post(to, marker, thread_ts, since, bulk)
+
     async def find_post(
         self, to: str, marker: str, thread_ts: str | None, since: float, bulk: bool = False
     ) -> Posted | None:
+        """A message with files has no marker, and is found by a file's id."""
         channel = await self.conversation(to, bulk=bulk)
         method, thread = ("conversations.replies", {"ts": thread_ts}) if thread_ts else ("conversations.history", {})
         oldest = f"{max(since - CLOCK_SKEW, 0):.6f}"
@@ -206,8 +225,9 @@ class SlackApi:
             **thread,
         ):
             for message in messages:
-                metadata = message.get("metadata") or {}
-                if metadata.get("event_type") == MARKER_TYPE and metadata["event_payload"].get("marker") == marker:
+                payload = (message.get("metadata") or {}).get("event_payload") or {}
+                file_ids = [file.get("id") for file in message.get("files", ())]
+                if marker in (payload.get("marker"), *file_ids):
                     return Posted(channel, message["ts"])
         return None
 
@@ -233,6 +253,12 @@ class SlackApi:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ReplyLost(method, str(error) or "it timed out") from error
         return answer
+
+
+def marked(marker: str) -> dict[str, Any]:
+    """The arguments of a post that can be found again."""
+    metadata = {"event_type": MARKER_TYPE, "event_payload": {"marker": marker}}
+    return {"metadata": metadata, "unfurl_links": False, "unfurl_media": False}
 
 
 def _sort(method: str, response: object) -> RowcallError:

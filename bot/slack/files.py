@@ -65,7 +65,7 @@ async def upload(
     Nothing shows before the last call, so only ReplyLost leaves any doubt.
     """
     channel = await api.conversation(to, bulk=bulk)
-    sent = [{"id": await _send_bytes(api, name, path, bulk), "title": name} for name, path in files]
+    sent = await stage(api, files, bulk=bulk)
     await api.call(
         "files.completeUploadExternal",
         bulk=bulk,
@@ -75,6 +75,11 @@ async def upload(
         initial_comment=comment,
     )
     return [file["id"] for file in sent]
+
+
+async def stage(api: SlackApi, files: Sequence[tuple[str, Path]], *, bulk: bool) -> list[dict[str, str]]:
+    """Hands Slack the bytes, which nobody sees until the upload is completed."""
+    return [{"id": await _send_bytes(api, name, path, bulk), "title": name} for name, path in files]
 
 
 def may_see_token(url: URL, api_url: str) -> bool:

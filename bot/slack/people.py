@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 FRESH_FOR = 10.0  # seconds for which a permission may outlive its cause
 ROSTER_FRESH_FOR = 600.0
+CHANNELS_FRESH_FOR = 60.0
 MANY_ADDRESSES = 8  # within a minute; past this, paging through everyone is quicker than asking for each
 USER_ID = re.compile(r"[UW][A-Z0-9]{2,}")
 GROUP_ID = re.compile(r"S[A-Z0-9]{2,}")
@@ -77,6 +78,8 @@ class SlackDirectory:
         self._groups = _Recent(self._fetch_members, fresh_for)
         self._handles = _Recent(self._fetch_handles, fresh_for)
         self._channels = _Recent(self._fetch_channel, fresh_for)
+        self._channel_ids = _Recent(self._fetch_channel_ids, CHANNELS_FRESH_FOR)
+        self._people_in = _Recent(self._fetch_people_in, CHANNELS_FRESH_FOR)
         self._asked_at: deque[tuple[float, str]] = deque(maxlen=MANY_ADDRESSES)
 
     async def find(self, who: str) -> Person | None:
@@ -89,6 +92,21 @@ class SlackDirectory:
         if not self._people.has(address) and self._wants_many(address):
             return (await self._roster.get("")).get(address)
         return await self._people.get(address)
+
+    async def recipient(self, who: str) -> str | None:
+        """The id of an active account, by its address or id."""
+        if not USER_ID.fullmatch(who):
+            return person.id if (person := await self.find(who)) else None
+        if self._wants_many(who) and who in await self._roster.get(""):
+            return who
+        user = (await self._ask("users.info", user=who, bulk=True)).get("user")
+        return who if user and not user.get("deleted") else None
+
+    async def channel_named(self, name: str) -> str | None:
+        return (await self._channel_ids.get("")).get(name.lower())
+
+    async def people_in(self, channel_id: str) -> frozenset[str]:
+        return await self._people_in.get(channel_id)
 
     async def members(self, group: str) -> frozenset[str]:
         if GROUP_ID.fullmatch(group):
@@ -126,9 +144,25 @@ class SlackDirectory:
         async for users in self._api.pages("users.list", "members", limit=500, bulk=True):
             for user in users:
                 # As with a single look-up, the address of a deactivated account finds nobody.
-                if not user.get("deleted") and (person := await self._person(user)).email:
-                    roster[person.email] = person
+                if not user.get("deleted"):
+                    person = await self._person(user)
+                    roster[person.id] = roster[person.address] = person
         return roster
+
+    async def _fetch_channel_ids(self, _: str) -> dict[str, str]:
+        pages = self._api.pages(
+            "conversations.list", "channels", types="public_channel,private_channel", limit=1000, bulk=True
+        )
+        return {channel["name"]: channel["id"] async for channels in pages for channel in channels}
+
+    async def _fetch_people_in(self, channel_id: str) -> frozenset[str]:
+        pages = self._api.pages("conversations.members", "members", channel=channel_id, limit=1000, bulk=True)
+        try:
+            return frozenset([member async for members in pages for member in members])
+        except SlackSaidNo as refusal:
+            if refusal.code == "channel_not_found":
+                return frozenset()
+            raise
 
     async def _fetch_members(self, group_id: str) -> frozenset[str]:
         return frozenset((await self._ask("usergroups.users.list", usergroup=group_id)).get("users", ()))

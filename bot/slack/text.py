@@ -56,8 +56,13 @@ def code_block(text: str, most: int = 2900) -> str:
     return f"```{truncate(_defuse(text), most - 6) or ' '}```"
 
 
+def unpinging(text: str) -> str:
+    """Someone's own words: they may format, but ping nobody and disguise no link."""
+    return _BROADCAST.sub("@" + _INVISIBLE, escape(text))
+
+
 def _defuse(text: str) -> str:
-    return _BROADCAST.sub("@" + _INVISIBLE, escape(text)).replace("`", _BACKTICK_LOOKALIKE)
+    return unpinging(text).replace("`", _BACKTICK_LOOKALIKE)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,14 @@ from engine.workflow.program import Program
 from engine.workflow.templates import Template, Tree
 from engine.workflow.types import Declared
 
+_AS_TYPED = "--as-typed"
+
+
+def as_typed(fields: Fields, name: str) -> Template | None:
+    """The `template` input that gave this field its text, unless something has changed either since."""
+    template: Template | None = fields.get(name + _AS_TYPED)
+    return template if template and template.text(fields) == fields[name] else None
+
 
 def rendered(fields: Fields, trees: Mapping[str, Tree]) -> Fields:
     return {name: tree.value(fields) for name, tree in trees.items()}
@@ -43,6 +51,7 @@ class Entrance:
             n for n in row_names if n in program.variables or (n in constants and n not in program.declared)
         ]
         self._templates = {n: t for n, t in base.items() if isinstance(t, Template) and n in program.mentioned}
+        base |= {name + _AS_TYPED: template for name, template in self._templates.items()}
         self.from_columns = (from_columns - program.own_variables - given.keys()) | (
             frozenset(row_names) - set(self._barred)
         )

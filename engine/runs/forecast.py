@@ -35,6 +35,7 @@ class Forecast:
     calls: list[Call] = field(default_factory=list)
     first_row: int | None = None
     first_steps: list[tuple[str, str]] = field(default_factory=list)  # each step's label, and what it will send
+    first_message: list[list[str]] = field(default_factory=list)  # the pieces of its first `slack` step
     past: list[Past] = field(default_factory=list)
     changed: dict[str, list[str]] = field(default_factory=dict)  # corrected columns, and finished steps that used them
     outputs: list[str] = field(default_factory=list)

@@ -17,15 +17,18 @@ from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, Th
 from engine.runs.journal import Entry
 from engine.runs.signals import Deadline, Doubt, Failure, Halted, Overdue, Parked
 from engine.runs.tables import RunFiles, RunTables
-from engine.steps.kind import Action, Effect, Outputs, Request
+from engine.steps.kind import Action, Effect, Outputs, Perform, Request
+from engine.workflow.checks.subject import lineage
 from engine.workflow.model import Step
 from engine.workflow.program import Program
 from storage import journal
 from storage.database import Connection
 
 if TYPE_CHECKING:
+    from engine.people import Messenger
     from engine.runs.embedded import EmbeddedHost
     from engine.runs.runtime import Runtime
+    from storage.runs import Run
 
 DEFAULT_TIMEOUT = 60.0
 KEYS_LAST = 24 * 3600
@@ -43,15 +46,15 @@ class Manner(NamedTuple):
     keyed: bool
     needs_intent: bool
     gate: Gate
+    queues: bool
 
     @staticmethod
     def of(step: Step, runtime: Runtime) -> Manner:
         action, settings = cast(Action, step.body), runtime.settings
         effect = step.effect or action.effect(settings)
         needs_intent = effect != "read" and not action.transactional
-        return Manner(
-            effect, action.is_keyed(settings), needs_intent, runtime.gate(action.connection_name(), action.kind)
-        )
+        gate = runtime.gate(action.connection_name(), action.kind)
+        return Manner(effect, action.is_keyed(settings), needs_intent, gate, action.queues)
 
 
 class Performance:
@@ -101,6 +104,20 @@ class Performance:
     def files(self) -> RunFiles:
         return RunFiles(self._host.live)
 
+    @property
+    def messenger(self) -> Messenger:
+        if (messenger := self._host.live.runtime.messenger) is None:
+            raise CredentialsRefused("Nothing here can send a message. Resume the run from Slack or a terminal")
+        return messenger
+
+    @property
+    def top_run(self) -> Run:
+        return self._host.live.record
+
+    def names_of_type(self, type_name: str) -> set[str]:
+        declared = {name: one for program in [*lineage(self._program)][::-1] for name, one in program.declared.items()}
+        return {name for name, one in declared.items() if one.type == type_name}
+
     async def run(self, deadline: Deadline | None) -> Outputs:
         host, entry = self._host, self._entry
         if entry.state == "sending":
@@ -147,7 +164,8 @@ class Performance:
         if entered:
             await host.live.unless_halted(gate.enter(), deadline)
         try:
-            if entered:
+            perform = await self._queue(deadline) if manner.queues else None
+            if entered or perform:
                 host.check(deadline)
             if manner.needs_intent:
                 if manner.keyed:
@@ -159,10 +177,19 @@ class Performance:
                 await gate.pace()
             assert entry.request is not None
             entry.tries += 1
-            return await cast(Action, self._step.body).perform(entry.request, self)
+            return await (perform() if perform else cast(Action, self._step.body).perform(entry.request, self))
         finally:
             if entered:
                 gate.leave()
+
+    async def _queue(self, deadline: Deadline | None) -> Perform:
+        assert self._entry.request is not None
+        queueing = cast(Action, self._step.body).queue(self._entry.request, self)
+        try:
+            return await self._host.live.unless_halted(queueing, deadline)
+        except RowcallError:
+            self._entry.tries += 1
+            raise
 
     def _prepare_key(self) -> None:
         entry = self._entry

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from engine.errors import BadValue, shorten
+from engine.people import Piece
 from engine.runs.entrance import Entrance, rendered
 from engine.runs.forecast import Call, Forecast
 from engine.runs.helpers import Helpers
@@ -31,6 +32,7 @@ class Rehearsal:
         self._entrance: Entrance | None = None
         self._calls: dict[tuple[str, str | None], Call] = {}
         self._first: list[tuple[str, str]] | None = None
+        self._first_message: list[Piece] = []
         self._rows = 0
         self._unknown: dict[Program, Fields] = {}
         self._met: list[tuple[Step, bool | None, Fields | None]] = []  # in this row: surely, perhaps, or any number
@@ -49,6 +51,7 @@ class Rehearsal:
         if self._first is None:
             shown = [(step, request) for step, _, request in self._met if request is not None][:_MOST_STEPS_SHOWN]
             self._first = [(step.label, shorten(_body(step).describe(request), 1500)) for step, request in shown]
+            self._first_message = next((sent["text"] for step, sent in shown if step.body.kind == "slack"), [])
 
     def findings(self) -> Forecast:
         program = self._helpers.program
@@ -56,6 +59,7 @@ class Rehearsal:
             to_run=self._rows,
             calls=list(self._calls.values()),
             first_steps=self._first or [],
+            first_message=self._first_message,
             outputs=list(program.workflow.outputs),
             variables=self._helpers.kept_variables,
         )

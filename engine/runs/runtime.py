@@ -15,7 +15,7 @@ from engine.errors import Refused, RowcallError
 from engine.files import FileStore
 from engine.library import Library, Runnable
 from engine.packing import pack
-from engine.people import Directory
+from engine.people import Directory, Messenger
 from engine.request import RunRequest
 from engine.runs import steering
 from engine.runs.interpreter import Scope
@@ -40,6 +40,7 @@ class Runtime:
         self.db = db
         self.files = files
         self.directory = directory
+        self.messenger: Messenger | None = None
         self.is_serving = is_serving
         self.library = Library(settings, db)
         self.connections = Connections(settings)

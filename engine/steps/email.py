@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from engine.connections.smtp_addresses import mailbox, name_and_address, one_line, one_mailbox
-from engine.errors import BadValue, shorten
+from engine.errors import BadValue
+from engine.steps.attachments import Templates, attached, items_in
 from engine.steps.kind import Action, Context, Outputs, Request
-from engine.values import Fields, File, Placeholder, Value, as_text
-from engine.workflow.spec import Location, one_or_many
+from engine.values import Fields, Placeholder, Value, as_text
+from engine.workflow.spec import Location
 from engine.workflow.templates import Template, holds_placeholder, text_of
 from engine.workflow.templates.text import within
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 MOST_RECIPIENTS = 100  # what RFC 5321 obliges a server to take
 LONGEST_SUBJECT = 1000
-_Templates = Annotated[list[Template], BeforeValidator(one_or_many, json_schema_input_type=Template | list[Template])]
 _ONE_OF_A_LIST = re.compile(r'(?:"[^"]*"|[^,;])+')
 _SLOT = re.compile(r"\0(\d+)\0")
 
@@ -39,13 +39,13 @@ class Email(Action):
 
     connection: str
     """An `smtp` connection in rowcall.toml, which also gives the sender."""
-    to: _Templates = []
+    to: Templates = []
     """One address or a list, each as `{{email}}` or `{{name}} <{{email}}>`."""
-    cc: _Templates = []
+    cc: Templates = []
     """As `to`, but it may be blank."""
-    bcc: _Templates = []
+    bcc: Templates = []
     """As `cc`, and hidden from the others."""
-    reply_to: _Templates = []
+    reply_to: Templates = []
     """Where answers go."""
     subject: Template
     """Sent as one line."""
@@ -53,7 +53,7 @@ class Email(Action):
     """The plain body. By default it is made from `html`."""
     html: Template | None = None
     """The HTML body. Values in it are escaped."""
-    files: Annotated[_Templates, Field(alias="attach")] = []
+    files: Annotated[Templates, Field(alias="attach")] = []
     """A file or a list of files. None is left out."""
 
     def _address_fields(self) -> dict[str, list[Template]]:
@@ -92,7 +92,7 @@ class Email(Action):
         if self.html is not None:
             request["html"] = self.html.html(fields)
         if self.files:
-            request["attach"] = [_file(item) for each in self.files for item in _items(each.value(fields))]
+            request["attach"] = attached(self.files, fields)
         return request
 
     def describe(self, request: Request) -> str:
@@ -120,17 +120,6 @@ class Email(Action):
         return {"message-id": await client.send(mail, context.timeout)}
 
 
-def _items(value: Value) -> list[Value]:
-    return [item for item in one_or_many(value) if item is not None]
-
-
-def _file(value: Value) -> Value:
-    if not isinstance(value, File | Placeholder):
-        fault = "is not a file. Give a file input or a step's file"
-        raise BadValue(f"attach: '{shorten(as_text(value))}' {fault}", f"attach: {fault}")
-    return value
-
-
 def _mailboxes(field: str, templates: list[Template], fields: Fields) -> list[Value]:
     try:
         return [found for template in templates for found in _mailboxes_in(template, fields)]
@@ -140,7 +129,7 @@ def _mailboxes(field: str, templates: list[Template], fields: Fields) -> list[Va
 
 def _mailboxes_in(template: Template, fields: Fields) -> Iterable[Value]:
     if template.literal_parts == ["", ""]:
-        for item in _items(template.value(fields)):
+        for item in items_in(template.value(fields)):
             if holds_placeholder(item):
                 yield item
             elif text := text_of(item).strip():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Collection, Iterable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
@@ -12,17 +12,20 @@ from engine.workflow.templates import Condition, Dynamic
 
 if TYPE_CHECKING:
     from engine.connections import Connections
+    from engine.people import Messenger
     from engine.runs.interpreter import Scope
     from engine.selection.derivation import Derivation
     from engine.settings import Settings
     from engine.sheets.contract import Records, SheetFile
     from engine.workflow.model import Step
     from engine.workflow.types import Input
+    from storage.runs import Run
 
 Effect = Literal["read", "repeatable", "once"]
 Request = dict[str, Value]
 """A step's fields after rendering. It is journaled and shown to people, so it never holds a secret."""
 Outputs = dict[str, Value]
+Perform = Callable[[], Awaitable[Outputs]]
 Page = list[tuple[int, list[Value]]]
 """Some rows of a table, each with its number."""
 
@@ -80,6 +83,8 @@ class Action(Kind):
     """What the card counts: "412 requests to crm". None for a step that only computes."""
     transactional: ClassVar[bool] = False
     """Its only effect is on Rowcall's own tables and commits with its result, so it can never be in doubt."""
+    queues: ClassVar[bool] = False
+    """It has `queue` in place of `perform`."""
 
     def connection_name(self) -> str | None:
         name: str | None = getattr(self, "connection", None)
@@ -104,6 +109,13 @@ class Action(Kind):
         """Raises StepFailed, NotDone, Throttled, CredentialsRefused or InDoubt; anything else counts as in doubt.
 
         It keeps to `context.timeout` by itself, since only it knows whether the request had left by then.
+        """
+        raise NotImplementedError
+
+    async def queue(self, request: Request, context: Context) -> Perform:
+        """Waits, with no effect and before its intent is stored, until it can be performed at once.
+
+        Pause and Cancel interrupt it. It raises as `perform` does, but never InDoubt.
         """
         raise NotImplementedError
 
@@ -134,6 +146,15 @@ class Context(Protocol):
     @property
     def key(self) -> str:
         """The idempotency key of a keyed step."""
+
+    @property
+    def messenger(self) -> Messenger: ...
+
+    @property
+    def top_run(self) -> Run: ...
+
+    def names_of_type(self, type_name: str) -> set[str]:
+        """The inputs and variables that the step's workflow declares so."""
 
 
 class Tables(Protocol):

@@ -23,6 +23,7 @@ KINDS = {
     "sql": "sql.Sql",
     "procedure": "procedure.Procedure",
     "email": "email.Email",
+    "slack": "slack.Slack",
     "export": "export.Export",
     "fetch": "fetch.Fetch",
 }

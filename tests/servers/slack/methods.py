@@ -135,6 +135,18 @@ def channel_info(slack, args):
     return {"channel": {"id": channel.id, "is_im": True, "user": channel.user} if channel.user else asdict(channel)}
 
 
+@method("conversations.list", "channels:read", 20)
+def list_channels(slack, args):
+    seen = [one for one in slack.channels.values() if one.kind == "channel" or (one.kind == "group" and one.is_member)]
+    return page(slack, "channels", [asdict(channel) for channel in seen], args)
+
+
+@method("conversations.members", "channels:read", 100)
+def channel_members(slack, args):
+    channel = slack.visible_channel(args["channel"])
+    return page(slack, "members", [channel.user] if channel.user else list(channel.people), args)
+
+
 @method("conversations.join", "channels:join")
 def join(slack, args):
     channel = slack.visible_channel(args["channel"])

@@ -99,6 +99,7 @@ class Channel:
     is_ext_shared: bool = False
     is_member: bool = True  # whether the bot is
     user: str | None = None  # the other party of a DM with the bot
+    people: tuple[str, ...] = ()
 
     @property
     def kind(self):

@@ -1,0 +1,147 @@
+"""Sends what `slack` steps write. All waiting comes first, so that a step's intent is stored just before it leaves."""
+
+import asyncio
+import contextlib
+import os
+import re
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import structlog
+
+from bot.slack import files
+from bot.slack.cards import CARD, DM_CARD
+from bot.slack.cards.scene import Scene
+from bot.slack.client import POST, SlackApi, marked
+from bot.slack.failures import ReplyLost, SlackSaidNo
+from bot.slack.notes import mrkdwn_of
+from bot.slack.people import USER_ID, SlackDirectory
+from bot.slack.text import decode, inert
+from engine.engine import Engine
+from engine.errors import CredentialsRefused, NotDone, RowcallError, StepFailed, shorten
+from engine.people import TERMINAL, Note, Piece, Send, plain_text
+from storage import slack_cards, slack_posts
+
+log = structlog.get_logger()
+
+SHARE = "files.completeUploadExternal"
+CHANNEL_ID = re.compile(r"[CGD][A-Z0-9]{6,}")
+FOR_AN_ADMIN = {
+    "invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "missing_scope",
+    "messages_tab_disabled",
+}  # fmt: skip
+CARD_WAIT, CARD_LOOK = 120, 0.25  # seconds
+
+
+class SlackMessenger:
+    reaches_people = True
+
+    def __init__(self, engine: Engine, api: SlackApi, directory: SlackDirectory) -> None:
+        self._engine = engine
+        self._api = api
+        self._directory = directory
+
+    async def ready(self, note: Note) -> Send:
+        if note.to is None and note.run.starter == TERMINAL.id:
+            return _logged(note)
+        try:
+            with _pausing_for_an_admin():
+                return await self._ready(note)
+        except ReplyLost as lost:  # only of a look-up: nothing has been sent yet
+            raise NotDone(f"{lost.cause}, so the message was not sent", lost.cause) from None
+
+    async def _ready(self, note: Note) -> Send:
+        to, thread_ts = (await self._recipient(note, note.to), None) if note.to else await self._thread(note)
+        text = f"{mrkdwn_of([await self._mentioning(piece) for piece in note.pieces])}\n\n{_signature(note, to)}"
+        if note.files:
+            to = await self._api.conversation(to, bulk=True)
+            staged = await files.stage(self._api, note.files, bulk=True)
+            method, marker = SHARE, staged[0]["id"]
+            arguments: dict[str, Any] = {"files": staged, "channel_id": to, "initial_comment": text}
+        else:
+            method, marker = POST, os.urandom(12).hex()
+            arguments = {"channel": to, "text": text, **marked(marker)}
+        await self._api.wait_turn(method, to, bulk=True)
+
+        async def send(seconds: float) -> str | None:
+            since = time.time()
+            try:
+                with _pausing_for_an_admin():
+                    async with asyncio.timeout(seconds):
+                        answer = await self._api.call_in_turn(method, thread_ts=thread_ts, **arguments)
+                return answer.get("ts")
+            except (ReplyLost, TimeoutError) as error:
+                with contextlib.suppress(RowcallError):
+                    if posted := await self._api.find_lost(to, marker, thread_ts, since, bulk=True):
+                        return posted.ts
+                raise error if isinstance(error, ReplyLost) else ReplyLost(method, "it timed out") from None
+
+        return send
+
+    async def _recipient(self, note: Note, written: str) -> str:
+        to = decode(written)
+        if to.startswith("#") or CHANNEL_ID.fullmatch(to):
+            return await self._channel(note, to)
+        if not USER_ID.fullmatch(to) and "@" not in to[1:]:
+            raise _undeliverable(written, "is no person or channel. Give an address, a mention or a #channel")
+        if found := await self._directory.recipient(to):
+            return found
+        raise _undeliverable(to, "has no active account in this Slack workspace. Check the spelling")
+
+    async def _channel(self, note: Note, to: str) -> str:
+        channel = await self._directory.channel_named(to[1:]) if to.startswith("#") else to
+        if note.is_aimed_by_data and note.run.starter != TERMINAL.id:
+            # One answer for both, so that a sheet cannot probe for private channels.
+            if not channel or note.run.starter not in await self._directory.people_in(channel):
+                raise _undeliverable(to, "is not a channel that both Rowcall and the run's starter are in")
+        elif not channel:
+            raise _undeliverable(to, "is not a channel that Rowcall can see. Type /invite @rowcall there")
+        return channel
+
+    async def _thread(self, note: Note) -> tuple[str, str]:
+        """Under the card that may show the run's values. A run can begin before its card is posted."""
+        db = self._engine.db
+        for _ in range(int(CARD_WAIT / CARD_LOOK)):
+            for card in await db.read(slack_cards.of_runs, [note.run.id]):
+                key = CARD if Scene(card, await self._engine.records.run(note.run.id)).shows_values else DM_CARD
+                if (post := (await db.read(slack_posts.of_card, card.id)).get(key)) and post.ts:
+                    return post.channel, post.thread_ts or post.ts
+            await asyncio.sleep(CARD_LOOK)
+        raise NotDone("The run's card is not in Slack yet, so there is no thread to write in")
+
+    async def _mentioning(self, piece: Piece) -> Piece:
+        if piece[0] == "person" and (user_id := await self._directory.recipient(piece[1])):
+            return ["markup", f"<@{user_id}>"]
+        return piece
+
+
+def _signature(note: Note, to: str) -> str:
+    """In a channel a mention would notify the starter of every message."""
+    if note.run.starter == TERMINAL.id:
+        return "_Sent on behalf of Rowcall's admin_"
+    starter = f"<@{note.run.starter}>" if USER_ID.fullmatch(to) else inert(note.run.starter_address)
+    return f"_Sent on behalf of_ {starter}"
+
+
+def _logged(note: Note) -> Send:
+    """A run from the terminal that the bot goes on with has no thread."""
+
+    async def send(_: float) -> None:
+        log.info("message", run=note.run.code, text=plain_text(note.pieces))
+
+    return send
+
+
+def _undeliverable(to: str, fault: str) -> StepFailed:
+    return StepFailed(f"'{shorten(to)}' {fault}", f"The recipient {fault}")
+
+
+@contextlib.contextmanager
+def _pausing_for_an_admin() -> Iterator[None]:
+    try:
+        yield
+    except SlackSaidNo as refusal:
+        if refusal.code in FOR_AN_ADMIN:
+            raise CredentialsRefused(str(refusal), refusal.cause) from None
+        raise

@@ -1,0 +1,93 @@
+"""The `slack` step: one message. It keeps the author's words apart from the values, and the messenger formats both."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import Field
+
+from engine.errors import BadValue
+from engine.people import Note, Piece, plain_text
+from engine.runs.entrance import as_typed
+from engine.steps.attachments import Templates, attached
+from engine.steps.kind import Action, Context, Outputs, Perform, Request
+from engine.values import Fields, Placeholder, Value, as_text
+from engine.workflow.templates import Safe, Template, holds_placeholder, text_of
+
+LONGEST_TEXT = 4000  # Slack splits a longer message
+_SLOT = "\0"
+
+
+class Slack(Action):
+    """Sends a Slack message, which says on whose behalf it is written."""
+
+    kind = "slack"
+    noun = "Slack message"
+    outputs_ = ("ts",)
+    queues = True
+
+    to: Template | None = None
+    """A person's address, id or mention, or a channel's `#name` or id. By default the run's thread."""
+    text: Template
+    """It may use Slack's formatting. Values in it are inert, but a `user` input is a mention."""
+    files: Annotated[Templates, Field(alias="attach")] = []
+    """A file or a list of files. None is left out."""
+
+    def render(self, fields: Fields) -> Request:
+        request: Request = {}
+        if self.to is not None:
+            to = self.to.text(fields)
+            if not to.strip():
+                raise BadValue("The message has no recipient. Fill in the address")
+            request["to"] = to if holds_placeholder(to) else to.strip()
+        request["text"] = pieces = _pieces(self.text, fields, "markup")
+        if self.files:
+            request["attach"] = attached(self.files, fields)
+        text = plain_text(pieces)
+        if not text.strip() and not request.get("attach"):
+            raise BadValue("The message is empty. Give it some text")
+        if len(text) > LONGEST_TEXT:
+            raise BadValue(f"The message is over {LONGEST_TEXT:,} characters. Shorten it, or attach a file")
+        return request
+
+    def describe(self, request: Request) -> str:
+        files = "".join(f"\nAttach: {as_text(file)}" for file in request.get("attach", ()))
+        return f"To: {request.get('to', 'the thread')}{files}\n\n{plain_text(request['text'])}"
+
+    async def queue(self, request: Request, context: Context) -> Perform:
+        people = context.names_of_type("user")
+        note = Note(
+            run=context.top_run,
+            to=request.get("to"),
+            is_aimed_by_data=self.to is not None and not self.to.constant,
+            pieces=[["person", piece[1]] if people.intersection(piece[2:]) else piece for piece in request["text"]],
+            files=[(file.name, context.files.path(file)) for file in request.get("attach", ())],
+        )
+        send = await context.messenger.ready(note)
+
+        async def perform() -> Outputs:
+            return {"ts": await send(context.timeout)}
+
+        return perform
+
+
+def _pieces(template: Template, fields: Fields, literal_kind: str) -> list[Piece]:
+    slots: list[list[Piece]] = []
+
+    def slot(value: Value) -> str:
+        names = [name for name in sorted(template.names) if fields.get(name) is value]
+        if type(value) is Safe and literal_kind == "markup":
+            slots.append([["markup", str(value)]])
+        elif names and literal_kind == "markup" and (typed := as_typed(fields, names[0])):
+            slots.append(_pieces(typed, fields, "typed"))
+        else:
+            slots.append([["value", as_text(value) if isinstance(value, Placeholder) else str(text_of(value)), *names]])
+        return _SLOT
+
+    literals = template.written(fields, slot).split(_SLOT)
+    if len(literals) != len(slots) + 1:
+        raise BadValue("The text holds a NUL character. Remove it")
+    pieces = [[literal_kind, literals[0]]]
+    for filling, literal in zip(slots, literals[1:], strict=True):
+        pieces += [*filling, [literal_kind, literal]]
+    return [piece for piece in pieces if piece[1]]
