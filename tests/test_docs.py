@@ -27,6 +27,7 @@ BLOCK = re.compile(r"(?:`([\w./-]+\.\w+)`:\n\n)?^ *```(\w+)\n(.*?)^ *```", re.MU
 SETTINGS = """
     [connections]
     crm = {kind = "http", url = "http://127.0.0.1:9"}
+    ledger = {kind = "sql", url = "postgresql://app@127.0.0.1:9/ledger"}
     mail = {kind = "smtp", url = "smtp://127.0.0.1:9", from = "ops@example.com"}
     reports = {kind = "files", url = "out"}
     shop = {kind = "sql", url = "sqlite:///shop.db"}

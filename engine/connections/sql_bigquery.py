@@ -158,11 +158,11 @@ class BigQueryClient:
         connection, project = self._connection, self._dataset.project
         credentials: Any
         if connection.anonymous:
-            credentials = AnonymousCredentials()  # type: ignore[no-untyped-call]
+            credentials = AnonymousCredentials()  # type: ignore[no-untyped-call, unused-ignore]
         elif connection.key_file:
             try:
                 file = self._settings.home / connection.key_file
-                credentials = service_account.Credentials.from_service_account_file(str(file))  # type: ignore[no-untyped-call]
+                credentials = service_account.Credentials.from_service_account_file(str(file))  # type: ignore[no-untyped-call, unused-ignore]
             except (OSError, ValueError):
                 raise CredentialsRefused(f"The key-file of {self._name} is not a service account's JSON key") from None
         else:
