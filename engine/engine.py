@@ -11,8 +11,10 @@ from collections.abc import AsyncIterator, Callable
 import structlog
 
 from engine import views
-from engine.access import Access
+from engine.access import Forbidden, names
 from engine.approvals import Approvals
+from engine.audit_log import AuditLog
+from engine.authoring import Authoring
 from engine.codes import new_run_code
 from engine.errors import BadValue, Refused
 from engine.files import FileStore
@@ -28,9 +30,11 @@ from engine.runs.intake import delete_batch, take_in
 from engine.runs.live import LiveRun
 from engine.runs.runtime import Runtime
 from engine.runs.top_level import UPLOAD_KEY, UPLOAD_STEP, entrance_of, upload_helpers
+from engine.schedules import Schedules
 from engine.settings import Settings
+from engine.sharing import Sharing
 from engine.values import File
-from engine.views import RunView
+from engine.views import RowView, RunView
 from engine.workflow.checks import repeatable_by_retry
 from engine.workflow.program import Program
 from engine.workflows import Workflows
@@ -48,10 +52,14 @@ class Engine:
         self.settings = runtime.settings
         self.db = runtime.db
         self.files = runtime.files
-        self.access = Access(runtime.settings, runtime.library, runtime.directory)
+        self.access = runtime.access
+        self.authoring = Authoring(runtime.settings, runtime.db, runtime.library, self.access)
+        self.sharing = Sharing(runtime.db, self.access, runtime.directory)
+        self.audit_log = AuditLog(runtime.db, self.access)
         self.workflows = Workflows(runtime.settings, runtime.library, self.access)
         self.approvals = Approvals(runtime, self.access)
         self.records = Records(runtime.db)
+        self.schedules = Schedules(self, runtime.directory)
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -92,6 +100,7 @@ class Engine:
     async def prepare(self, person: Person, request: RunRequest, origin: str | None = None) -> RunView:
         """A draft: an upload's rows are read, checked and stored, and nothing runs. One `origin` gives one run."""
         runnable = await self.workflows.runnable(person, request.workflow)
+        await self._require_authors(person, runnable.programs())
         request = dataclasses.replace(request, workflow=runnable.program.name)
         request = await with_addresses(request, runnable, self._runtime.directory)
         if not request.dry_run:
@@ -124,6 +133,7 @@ class Engine:
             runs.set_allowance(db, record.id, limit)
             questions.add_party(db, record.id, person.id)
 
+        await self._steerable(person, run)
         await self._require_same_guards(person, run)
         return await self._steer(person, run, "start", job, runs_steps=True)
 
@@ -173,7 +183,7 @@ class Engine:
                 questions.add_party(db, record.id, person.id)
 
         action = "retry" + " with unknown steps" * unknown_too + " under the latest version" * latest
-        return await self._steer(person, run, action, job, runs_steps=True, reopens=True)
+        return await self._steer(person, run, action, job, runs_steps=True, reopens=True, repins=latest)
 
     async def settle(self, person: Person, run: str, *, done: bool, rows: list[str] | None = None) -> RunView:
         """A person's word on unknown steps: done, or to run again. `rows` are numbers or ids; None is all."""
@@ -186,9 +196,19 @@ class Engine:
 
     async def inspect(self, person: Person, run: str) -> RunView:
         """After this, `records` may be asked for more of the same run."""
-        view = await self.records.run(run)
-        await self.access.require_steering(person, view.record)
-        return view
+        return await self.records.run((await self._steerable(person, run)).id)
+
+    async def inspect_row(self, person: Person, run: str, row: int | None = None) -> RowView:
+        """As `records.row`. The owner of a helper run may see that row, and nothing else of its batch."""
+        try:
+            await self._steerable(person, run)
+        except Forbidden:
+            with contextlib.suppress(Refused):
+                view = await self.records.row(run, row)
+                if view.owner and names(view.owner, person):
+                    return view
+            raise
+        return await self.records.row(run, row)
 
     async def runs_of(self, person: Person, count: int = 10) -> list[RunView]:
         """The latest that the person started or owns."""
@@ -231,11 +251,13 @@ class Engine:
         *,
         runs_steps: bool = False,
         reopens: bool = False,
+        repins: bool = False,
     ) -> RunView:
-        record = await self.db.read(find_run, run)
-        await self.access.require_steering(person, record)
+        record = await self._steerable(person, run)
         if runs_steps:
             await self.access.require_run(person, record.workflow)
+            if not repins and person is not TERMINAL:
+                await self.access.require_authors(await self._pinned(run))
 
         def audited(db: Connection) -> None:
             job(db, record)
@@ -249,6 +271,15 @@ class Engine:
         self._runtime.attend(record.id)
         self._runtime.changed(record.id)
         return await self.records.run(record.id)
+
+    async def _steerable(self, person: Person, run: str) -> runs.Run:
+        record = await self.db.read(find_run, run, person)
+        await self.access.require_steering(person, record)
+        return record
+
+    async def _require_authors(self, person: Person, programs: list[Program]) -> None:
+        if person is not TERMINAL:
+            await self.access.require_authors(programs)
 
     async def _pinned(self, run: str) -> list[Program]:
         pinned = await self.db.read(lambda db: versions.pinned(db, find_run(db, run).id))
@@ -275,6 +306,7 @@ class Engine:
                 )
             if old.name == view.workflow:
                 _require_columns(view, new, self.settings)
+            await self._require_authors(person, new.programs())
             pins += map(library.version_of, new.programs())
         return pins
 

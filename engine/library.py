@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,7 +20,7 @@ from engine.workflow.loading import Loaded, load, load_strict
 from engine.workflow.needs import Needs, needs_of
 from engine.workflow.problems import Problem
 from engine.workflow.program import Program, Source
-from storage import versions
+from storage import uploaded, versions
 from storage.database import Reader
 
 T = TypeVar("T")
@@ -47,6 +48,7 @@ class Listed:
     home: Path
     unreadable: str | None = None
     stamps: dict[Path, _Stamp] = field(default_factory=dict)  # of the files that it was made from
+    upload: uploaded.Current | None = None
 
     @classmethod
     def from_file(cls, path: Path, home: Path) -> Listed:
@@ -60,6 +62,13 @@ class Listed:
             listed.unreadable = f"the file cannot be read: {error.strerror}"
         return listed
 
+    @classmethod
+    def from_upload(cls, upload: uploaded.Current, home: Path) -> Listed:
+        version = upload.version
+        return cls(
+            version.workflow, f"{version.workflow}.yaml (version {version.number})", version.text, home, upload=upload
+        )
+
     @property
     def is_stale(self) -> bool:
         return any(_stamp(path) != stamp for path, stamp in list(self.stamps.items()))
@@ -69,6 +78,9 @@ class Listed:
         loaded = load(Source(self.name, self.text), self._read)
         if self.unreadable:
             loaded.problems[:] = [Problem(1, self.unreadable)]
+        if self.upload and loaded.draft:
+            for program in loaded.draft.family():
+                program.author = self.upload.version.author
         return loaded
 
     def _read(self, relative: str) -> bytes:
@@ -83,6 +95,11 @@ class Listed:
             raise Refused(
                 f"there is no file {shorten(relative)} in the home.{did_you_mean(path.name, beside)}"
             ) from None
+
+
+def problems_of(version: uploaded.Version) -> list[Problem]:
+    """As they were when it was saved."""
+    return [Problem(*problem) for problem in json.loads(version.problems)]
 
 
 @dataclass
@@ -118,6 +135,8 @@ class Catalogue:
 
     def problems(self, name: str) -> list[Problem]:
         listed = self.find(name)
+        if listed.upload and not listed.upload.version.is_good:
+            return problems_of(listed.upload.version)
         if listed.name not in self._problems:
             self._problems[listed.name] = self.check(listed)
         return self._problems[listed.name]
@@ -163,7 +182,7 @@ def _program(listed: Listed) -> Program:
 
 class NoSuchWorkflow(Refused):
     def __init__(self, name: str, known: list[str]) -> None:
-        listing = f" The workflows are: {shorten(', '.join(sorted(known)), 300)}." if known else " There are none yet."
+        listing = f" The workflows are: {shorten(', '.join(sorted(known)), 300)}." if known else " Ask an admin."
         super().__init__(f"There is no workflow '{shorten(name)}'.{did_you_mean(name_of(name), known) or listing}")
         self.name = name
 
@@ -171,15 +190,22 @@ class NoSuchWorkflow(Refused):
 class Library:
     def __init__(self, settings: Settings, db: Reader) -> None:
         self._settings = settings
-        self._db = db
+        self.db = db
         self._catalogue = Catalogue({}, settings)
         self._files: dict[Path, Listed] = {}
+        self._uploads: dict[str, Listed] = {}
+        self._uploads_seen = 0
+        self._listed_from: list[Listed] | None = None
         self._by_hash: dict[bytes, Program] = {}
         self._looking = asyncio.Lock()
 
     async def ask(self, question: Callable[[Catalogue], T]) -> T:
         """Files are looked at afresh each time, so a changed one is picked up without a restart."""
         async with self._looking:
+            saved, self._uploads_seen = await self.db.read(uploaded.changed_since, self._uploads_seen)
+            self._uploads = self._uploads | {
+                one.version.workflow: Listed.from_upload(one, self._settings.home) for one in saved
+            }
             return await asyncio.to_thread(lambda: question(self._refreshed()))
 
     async def runnable(self, name: str) -> Runnable:
@@ -192,13 +218,19 @@ class Library:
         self._files = {
             p: known[p] if p in known and not known[p].is_stale else Listed.from_file(p, home) for p in paths
         }
-        if self._files != known:
+        uploads = [
+            Listed.from_upload(one.upload, home) if one.upload and one.is_stale else one
+            for one in self._uploads.values()
+        ]
+        self._uploads = {one.name: one for one in uploads}
+        if (sources := [*self._files.values(), *uploads]) != self._listed_from:
+            self._listed_from = sources
             listed: dict[str, Listed] = {}
             for each in self._files.values():
                 if twin := listed.get(each.name):
                     each = Listed(each.name, each.file, "", home, f"{twin.file} has the same name. Rename one of them")
                 listed[each.name] = each
-            self._catalogue = Catalogue(listed, self._settings)
+            self._catalogue = Catalogue(self._uploads | listed, self._settings)
         return self._catalogue
 
     def version_of(self, program: Program) -> versions.Version:
@@ -209,12 +241,13 @@ class Library:
         return versions.Version(source.name, digest, source.text, attachments, program.author)
 
     async def stored(self, version_id: int) -> Program:
-        version = await self._db.read(versions.get, version_id)
+        version = await self.db.read(versions.get, version_id)
         if (program := self._by_hash.get(version.hash)) is None:
             program = await asyncio.to_thread(
                 load_strict, Source(version.workflow, version.text, unpack(version.attachments))
             )
-            program.author = version.author
+            for member in program.family():
+                member.author = version.author
             self._remember(version.hash, program)
         return program
 

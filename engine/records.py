@@ -9,6 +9,7 @@ from pathlib import Path
 from engine import views
 from engine.codes import helper_code, parse_helper_code
 from engine.errors import Refused, did_you_mean, shorten
+from engine.people import TERMINAL, Person
 from engine.views import RowView, RunView, StepView
 from storage import batches, helpers, runs
 from storage.database import Connection, Reader
@@ -116,13 +117,15 @@ def require_results_path(path: Path) -> None:
         raise Refused(f"There is no folder {path.parent} for the results. Make it first.")
 
 
-def find_run(db: Connection, run: str | int) -> runs.Run:
+def find_run(db: Connection, run: str | int, asker: Person = TERMINAL) -> runs.Run:
+    """A suggestion is one of the asker's own runs."""
     if isinstance(run, int):
         return runs.get(db, run)
     code = helper[0] if (helper := parse_helper_code(run)) else run.strip().lower()
     if found := runs.with_code(db, code):
         return found
-    nearest = did_you_mean(code, [recent.code for recent in runs.latest(db, 200)])
+    recent = runs.latest(db, 200) if asker is TERMINAL else runs.latest_of(db, asker.id, asker.address, 200)
+    nearest = did_you_mean(code, [one.code for one in recent])
     raise Refused(f"There is no run '{shorten(run)}'.{nearest or ' `status` lists the latest ones.'}")
 
 

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 import tzlocal
 from dotenv import dotenv_values
-from pydantic import ValidationError, field_validator
+from pydantic import BeforeValidator, ValidationError, field_validator
 
 from engine.connections import KINDS
 from engine.connections.expansion import Expansion
@@ -37,6 +37,8 @@ class Settings:
     """Seconds that ended runs and their files are kept."""
     encoding: str | None
     locale: str | None
+    listen: tuple[str, int]
+    """The host and port of HTTP mode."""
     variables: Fields
     _environment: dict[str, str]
     connections: dict[str, Connection] = field(default_factory=dict)
@@ -67,6 +69,12 @@ class _Unready(Connection):
         return f"needs {' and '.join(self.unset)} to be set, in the environment or in .env"
 
 
+def _host_and_port(written: object) -> tuple[str, int]:
+    if not (match := re.fullmatch(r"\[?(\S+?)\]?:([0-9]{1,5})", str(written))) or int(match[2]) > 65535:
+        raise ValueError('it is not a host and a port. Write it like "127.0.0.1:3000"')
+    return match[1], int(match[2])
+
+
 class _Written(Spec):
     admins: People = []
     authors: People = []
@@ -74,6 +82,7 @@ class _Written(Spec):
     keep: Duration = 90 * 86400.0
     encoding: str | None = None
     locale: str | None = None
+    listen: Annotated[tuple[str, int], BeforeValidator(_host_and_port)] = ("127.0.0.1", 3000)
     variables: dict[Name, Any] = {}
     connections: dict[str, dict[str, Any]] = {}
 
@@ -120,6 +129,7 @@ def load_settings(home: Path) -> Settings:
         written.keep,
         written.encoding,
         written.locale,
+        written.listen,
         written.variables,
         _read_environment(home / ".env"),
     )

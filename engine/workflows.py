@@ -10,7 +10,7 @@ from pathlib import Path
 
 from engine.access import Access
 from engine.errors import Refused
-from engine.library import Catalogue, Library, NoSuchWorkflow, Runnable
+from engine.library import Catalogue, Library, Runnable
 from engine.people import TERMINAL, Person
 from engine.records import database_path, storage_errors_refused
 from engine.request import RunRequest
@@ -53,13 +53,8 @@ class Workflows:
             await db.close()
 
     async def name_for(self, person: Person, typed: str) -> str:
-        """The workflow that someone means, if they may run it. A suggestion names only what they may run."""
-        try:
-            name = await self._library.ask(lambda catalogue: catalogue.find(typed).name)
-        except NoSuchWorkflow:
-            if person is TERMINAL:
-                raise
-            raise NoSuchWorkflow(typed, await self._access.runnable_by(person)) from None
+        """The workflow that someone means, if they may run it."""
+        name = (await self._access.find(person, typed)).name
         await self._access.require_run(person, name)
         return name
 

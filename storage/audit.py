@@ -21,7 +21,8 @@ def record(
     db.execute(f"INSERT INTO audit ({', '.join(Event._fields)}) VALUES (?, ?, ?, ?, ?, ?)", event)
 
 
-def latest(db: Connection, count: int, workflow: str | None = None) -> list[Event]:
-    only = "WHERE workflow = :workflow" if workflow else ""
-    query = f"SELECT {', '.join(Event._fields)} FROM audit {only} ORDER BY id DESC LIMIT :count"
-    return [Event(*row) for row in db.execute(query, {"workflow": workflow, "count": count})]
+def latest(db: Connection, count: int, *workflows: str) -> list[Event]:
+    """Of those workflows, or else of all."""
+    only = f"WHERE workflow IN ({', '.join('?' * len(workflows))})" if workflows else ""
+    query = f"SELECT {', '.join(Event._fields)} FROM audit {only} ORDER BY id DESC LIMIT ?"
+    return [Event(*row) for row in db.execute(query, (*workflows, count))]

@@ -23,6 +23,12 @@ def get(db: Connection, version_id: int) -> Version:
     return Version(*db.execute(query, (version_id,)).fetchone())
 
 
+def has_run(db: Connection, workflow: str) -> bool:
+    """The audit log is asked too, since it outlives the runs."""
+    query = "SELECT 1 FROM versions WHERE workflow = :name UNION ALL SELECT 1 FROM audit WHERE workflow = :name"
+    return db.execute(query, {"name": workflow}).fetchone() is not None
+
+
 def pin(db: Connection, run_id: int, version: Version, *, replace: bool = False) -> None:
     verb = "REPLACE" if replace else "INSERT OR IGNORE"
     db.execute(f"{verb} INTO pins VALUES (?, ?, ?)", (run_id, version.workflow, save(db, version)))

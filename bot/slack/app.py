@@ -8,10 +8,13 @@ import structlog
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 
+from bot.slack import http_mode
+from bot.slack.approvers import Approvers
 from bot.slack.client import SlackApi
 from bot.slack.context import Context
 from bot.slack.drafts import Drafts
-from bot.slack.listeners import listen
+from bot.slack.firings import Firings
+from bot.slack.listeners import authoring, listen
 from bot.slack.messenger import SlackMessenger
 from bot.slack.people import SlackDirectory
 from bot.slack.publisher import Publisher
@@ -26,10 +29,10 @@ GRACE = 5  # seconds, at a stop, for the answers and edits that are under way
 
 async def serve(settings: Settings, stop: asyncio.Event) -> None:
     """Until `stop` is set; then steps in flight finish. Raises Refused if the tokens or the home cannot be used."""
-    app_token = settings.env("SLACK_APP_TOKEN")
+    app_token, secret = settings.env("SLACK_APP_TOKEN"), http_mode.signing_secret(settings)
     async with contextlib.AsyncExitStack() as stack:
         api = await stack.enter_async_context(SlackApi.of(settings))
-        identity = await api.verify(app_token)
+        identity = await api.verify(app_token, socket_mode=not secret)
         directory = SlackDirectory(api)
         engine = await stack.enter_async_context(Engine.open(settings, directory, serving=True))
         engine.send_through(SlackMessenger(engine, api, directory))
@@ -45,12 +48,21 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         resumed = await engine.recover()
         await publisher.start()
         await context.drafts.recover()
+        for worker in Approvers(engine, api, publisher.run_changed), Firings(engine, api, publisher.redraw):
+            worker.start()
+            stack.push_async_callback(worker.close)
+        await authoring.recover(context)
 
-        socket = AsyncSocketModeHandler(_bolt_app(context), app_token)
-        stack.push_async_callback(socket.close_async)
-        connecting = asyncio.create_task(socket.connect_async())  # type: ignore[no-untyped-call]
-        stack.callback(connecting.cancel)  # it tries for as long as Slack is down
-        log.info("serving", workspace=identity.team, resumed=resumed)
+        if secret:
+            at = await stack.enter_async_context(
+                http_mode.listening(_bolt_app(context), secret, settings.listen, GRACE)
+            )
+        else:
+            at, socket = "Socket Mode", AsyncSocketModeHandler(_bolt_app(context), app_token)
+            stack.push_async_callback(socket.close_async)
+            connecting = asyncio.create_task(socket.connect_async())  # type: ignore[no-untyped-call]
+            stack.callback(connecting.cancel)  # it tries for as long as Slack is down
+        log.info("serving", workspace=identity.team, through=at, resumed=resumed)
         await stop.wait()
 
 
@@ -58,6 +70,9 @@ def _bolt_app(context: Context) -> AsyncApp:
     logger = logging.getLogger("slack_bolt")
     logger.setLevel(logging.ERROR)  # its warnings are for whoever writes listeners, and quote people's messages
     # An event is acked when its listener returns, so an upload is on disk before Slack forgets it.
-    app = AsyncApp(client=context.api.web, logger=logger, process_before_response=True)
+    # HTTP mode checks signatures itself, and a socket needs none.
+    app = AsyncApp(
+        client=context.api.web, logger=logger, process_before_response=True, request_verification_enabled=False
+    )
     listen(app, context)
     return app

@@ -1,5 +1,6 @@
 """What every listener is given, and the one way to answer a person privately."""
 
+import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
@@ -45,12 +46,13 @@ class Context:
     publisher: Publisher
     drafts: Drafts
     tasks: Tasks = field(default_factory=Tasks)
+    saving: asyncio.Lock = field(default_factory=asyncio.Lock)  # versions are saved in the order that they came
 
     def serve(self, claimed: Asker, work: Callable[[Asker], Awaitable[None]]) -> None:
         """Works after Slack has had its ack, for the person as they are now. Whatever stops it is told to them."""
-        self.tasks.spawn(self._serve(claimed, work))
+        self.tasks.spawn(self.attend(claimed, work))
 
-    async def _serve(self, claimed: Asker, work: Callable[[Asker], Awaitable[None]]) -> None:
+    async def attend(self, claimed: Asker, work: Callable[[Asker], Awaitable[None]]) -> None:
         try:
             person = await self.directory.find(claimed.person.id) or claimed.person
             await work(replace(claimed, person=person))

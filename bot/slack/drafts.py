@@ -21,6 +21,7 @@ from bot.slack.people import SlackDirectory
 from bot.slack.publisher import Publisher
 from bot.slack.tasks import Tasks
 from engine.access import Forbidden
+from engine.authoring import is_yaml
 from engine.engine import Engine
 from engine.errors import Refused, RowcallError
 from engine.files import MOST_BYTES
@@ -140,7 +141,7 @@ class Drafts:
             card = await self._db.write(slack_cards.mark_wanted, card.id)
         upload = await files.describe(self._api, json.loads(card.upload or "{}"))
         sheet = SheetFile(self._engine.files.scratch(), upload.get("name") or "upload")
-        if not is_addressed and not files.is_sheet(sheet.name):
+        if is_yaml(sheet.name) or not (is_addressed or files.is_sheet(sheet.name)):
             return None
 
         async def keep(request: RunRequest) -> RunRequest:

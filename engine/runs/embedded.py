@@ -269,7 +269,7 @@ class EmbeddedHost:
         return self.live.runtime.turns.held(self, program.name, key, deadline)
 
     async def program(self, name: str, caller: Program) -> Program:
-        return await self.live.program(name)
+        return await self.live.callee(name, caller)
 
     def pages(self, table: Table) -> AsyncIterator[Page]:
         return pages_of(table, self.live.runtime.db)

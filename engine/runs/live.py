@@ -9,6 +9,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from engine.codes import helper_code
+from engine.library import NoSuchWorkflow
+from engine.people import TERMINAL
 from engine.runs.dry import DryHost
 from engine.runs.embedded import EmbeddedHost
 from engine.runs.performing import Manner
@@ -39,6 +41,7 @@ class LiveRun:
         self.resting: set[Sleeper] = set()
         self._queueing: set[asyncio.Timeout] = set()
         self._programs: dict[str, Program] = {}
+        self._allowed_calls: set[tuple[str | None, str]] = set()  # by the caller's author
         self._pinning = asyncio.Lock()
         self._manners: dict[int, tuple[Manner, Step]] = {}
 
@@ -92,6 +95,26 @@ class LiveRun:
                     pinned[name] = pinned[runnable.program.name]
                 self._programs[name] = await library.stored(pinned[name])
         return self._programs[name]
+
+    async def callee(self, name: str, caller: Program) -> Program:
+        """A name that a template has made could not be checked when the run started, so it is checked now."""
+        if (caller.author, name) not in self._allowed_calls:
+            if name not in caller.callees:
+                await self._allow_call(name, caller)
+            self._allowed_calls.add((caller.author, name))
+        return await self.program(name)
+
+    async def _allow_call(self, name: str, caller: Program) -> None:
+        access, starter = self.runtime.access, self.record.starter
+        try:
+            await access.require_call(caller, name)
+            program = await self.program(name)
+        except NoSuchWorkflow:
+            if starter == TERMINAL.id:
+                raise
+            raise NoSuchWorkflow(name, []) from None  # whoever reads the row's error may not know of the others
+        if starter != TERMINAL.id:
+            await access.require_authors([program, *(await self.closure(program)).values()])
 
     async def closure(self, program: Program) -> dict[str, Program]:
         """Every workflow that it names, and that those name."""

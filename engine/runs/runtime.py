@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import structlog
 
+from engine.access import Access
 from engine.connections import Connections
 from engine.connections.gate import Gate
 from engine.errors import Refused, RowcallError
@@ -43,6 +44,7 @@ class Runtime:
         self.messenger: Messenger | None = None
         self.is_serving = is_serving
         self.library = Library(settings, db)
+        self.access = Access(settings, self.library, directory)
         self.connections = Connections(settings)
         self.turns = Turns()
         self.dozing: set[Rest] = set()

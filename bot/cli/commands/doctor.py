@@ -97,8 +97,8 @@ async def _slack(settings: Settings) -> str:
     if not (bot_token or app_token):
         raise _NotSetUp("Not checked, since SLACK_BOT_TOKEN is not set. The terminal works without it")
     from bot.slack.client import SlackApi
+    from bot.slack.http_mode import signing_secret
 
-    over_http = not app_token and settings.env("SLACK_SIGNING_SECRET")
     async with SlackApi(bot_token, settings.env("SLACK_API_URL")) as api:
-        identity = await api.verify(app_token, socket_mode=not over_http)
+        identity = await api.verify(app_token, socket_mode=not signing_secret(settings))
     return f"{identity.team} accepts the tokens, and the app has every scope"

@@ -15,7 +15,7 @@ from bot.slack.cards.parts import plain_counts
 from bot.slack.cards.question import Question
 from bot.slack.cards.upload import TRIAL_ROWS
 from bot.slack.context import Asker, Context
-from bot.slack.listeners import approvals
+from bot.slack.listeners import approvals, authoring
 from bot.slack.listeners.submissions import Form
 from engine.access import Forbidden
 from engine.engine import Engine
@@ -122,6 +122,8 @@ async def _settle(context: Context, asker: Asker, view: dict[str, Any]) -> None:
 
 
 ACTIONS: dict[str, Action] = {
+    "workflow-text": authoring.download_text,
+    "audit-log": authoring.download_audit,
     "answer": _answer,
     "dismiss": _dismiss,
     "check-again": _changing(),

@@ -10,6 +10,7 @@ from bot.slack.cards import lookups, parts
 from bot.slack.cards.closing import confirm_retry
 from bot.slack.cards.message import Message, message, notice
 from bot.slack.context import Asker, Context
+from bot.slack.listeners import authoring, schedules
 from bot.slack.manifest import COMMAND
 from bot.slack.result_files import result_files, write_result_file
 from bot.slack.text import Typed, parse
@@ -17,12 +18,11 @@ from engine.codes import parse_helper_code
 from engine.errors import Refused, did_you_mean, shorten
 from engine.request import RunRequest
 from engine.views import RunView
-from engine.workflow.outline import outline
 
 
 class Command(NamedTuple):
     obey: Callable[[Context, Asker, Typed], Awaitable[Message | None]]  # what it gives is told privately
-    usage: str  # each CAPITAL word takes a typed one, which is optional after a [
+    usage: str  # each CAPITAL word takes a typed one, or several before a …, and is optional after a [
     purpose: str
 
 
@@ -35,6 +35,7 @@ async def obey(context: Context, asker: Asker, text: str) -> None:
         mend = did_you_mean(name, COMMANDS) or f" {COMMAND} help lists them."
         raise Refused(f"There is no command '{shorten(name)}'.{mend}")
     least, most = (len(re.findall("[A-Z]+", usage)) for usage in (command.usage.partition("[")[0], command.usage))
+    most = len(words) if re.search("[A-Z]…", command.usage) else most
     if not least <= len(words) <= most or (typed.pairs and "=" not in command.usage):
         quoting = ' Put "quotes" around a value with spaces.' if typed.pairs and "=" in command.usage else ""
         raise Refused(f"Type it like this: {COMMAND} {name} {command.usage}".strip() + "." + quoting)
@@ -63,11 +64,6 @@ async def _list(context: Context, asker: Asker, typed: Typed) -> Message:
     return lookups.workflow_list(await context.engine.workflows.checked(asker.person))
 
 
-async def _show(context: Context, asker: Asker, typed: Typed) -> Message:
-    runnable = await context.engine.workflows.runnable(asker.person, typed.words[0])
-    return lookups.outline(runnable.program.name, outline(runnable.program, runnable.needs.implied))
-
-
 async def _run(context: Context, asker: Asker, typed: Typed) -> None:
     request = RunRequest(typed.words[0], dict(typed.pairs))
     await context.drafts.launch(asker.person, asker.channel or asker.person.id, request, f"command:{asker.trigger_id}")
@@ -78,11 +74,11 @@ async def _status(context: Context, asker: Asker, typed: Typed) -> Message:
     if not typed.words:
         return lookups.run_list(await engine.runs_of(asker.person))
     named, *row = typed.words
-    run = await engine.inspect(asker.person, named)
     if row and not re.fullmatch("[0-9]{1,9}", row[0]):
         raise Refused(f"'{shorten(row[0])}' is not a row. Give its number as the sheet shows it.")
     if row or parse_helper_code(named):
-        return lookups.row_status(await engine.records.row(named, int(row[0]) if row else None))
+        return lookups.row_status(await engine.inspect_row(asker.person, named, int(row[0]) if row else None))
+    run = await engine.inspect(asker.person, named)
     return lookups.run_status(run, await engine.records.steps(run.id), engine.trouble)
 
 
@@ -122,7 +118,7 @@ async def _results(context: Context, asker: Asker, typed: Typed) -> Message | No
 
 COMMANDS = {
     "list": Command(_list, "", "the workflows that you may run"),
-    "show": Command(_show, "WORKFLOW", "what one needs, and what it does"),
+    "show": Command(authoring.show, "WORKFLOW", "what one needs, and what it does"),
     "run": Command(_run, "WORKFLOW [name=value…]", "run it once, now, without a sheet"),
     "status": Command(_status, "[ID [ROW]]", "your runs, one run, or one row step by step"),
     "pause": Command(_pause, "ID", "start no more steps for now"),
@@ -130,5 +126,12 @@ COMMANDS = {
     "cancel": Command(_cancel, "ID", "give up what is left"),
     "retry": Command(_retry, "ID", "try again what failed or was cancelled"),
     "results": Command(_results, "ID", "get the results workbook by DM"),
+    "share": Command(authoring.share, "WORKFLOW WHO", "let a person, a user group or everyone run it"),
+    "delegate": Command(authoring.delegate, "WORKFLOW WHO", "let them edit and share it too"),
+    "unshare": Command(authoring.unshare, "WORKFLOW WHO", "take either back"),
+    "audit": Command(authoring.audit, "[WORKFLOW]", "who did what, for admins and a workflow's editors"),
+    "schedule": Command(schedules.schedule, "WORKFLOW WHEN… [name=value…]", "run it regularly: `weekdays 09:00`"),
+    "schedules": Command(schedules.list_schedules, "", "your schedules"),
+    "unschedule": Command(schedules.unschedule, "ID", "remove a schedule"),
     "help": Command(_help, "", "this list"),
 }

@@ -5,9 +5,12 @@ from typing import Any
 
 from bot.slack import files
 from bot.slack.context import Asker, Context
+from bot.slack.listeners import authoring
 from bot.slack.listeners.commands import help_message
+from engine.authoring import is_yaml
 from engine.people import Person
 from storage.slack_cards import NewCard
+from storage.slack_yaml import Upload
 
 _WRITTEN_BY_SOMEONE = (None, "file_share", "thread_broadcast")
 
@@ -20,14 +23,19 @@ async def receive(context: Context, event: dict[str, Any], *, is_shared: bool) -
     is_mentioned = f"<@{(await context.api.identity()).user_id}" in comment
     is_addressed = (event.get("channel_type") == "im" or is_mentioned) and not event.get("bot_id")
     for file in event.get("files") or ():
+        origin = f"upload:{channel}:{event['ts']}:{file['id']}"
+        described = json.dumps({key: file[key] for key in files.NEEDED_TO_DOWNLOAD if key in file})
         # In a channel shared with another organisation, a file comes without its name.
-        if is_addressed or "name" not in file or files.is_sheet(file["name"] or ""):
+        name = file["name"] or "" if "name" in file else None
+        if name is None or is_yaml(name):
+            await authoring.receive(context, Upload(origin, user, channel, described, is_addressed))
+        if name is None or files.is_sheet(name) or (is_addressed and not is_yaml(name)):
             new = NewCard(
-                origin=f"upload:{channel}:{event['ts']}:{file['id']}",
+                origin=origin,
                 person=user,
                 channel=channel,
                 thread_ts=event.get("thread_ts"),
-                upload=json.dumps({key: file[key] for key in files.NEEDED_TO_DOWNLOAD if key in file}),
+                upload=described,
                 comment=comment,
                 is_wanted=is_addressed,
                 is_private=is_shared,
