@@ -19,6 +19,7 @@ from engine.codes import new_run_code
 from engine.errors import BadValue, Refused
 from engine.files import FileStore
 from engine.library import Runnable
+from engine.named_tables import NamedTables
 from engine.ownership import owning
 from engine.packing import pack
 from engine.people import TERMINAL, Directory, Messenger, Person
@@ -59,6 +60,7 @@ class Engine:
         self.workflows = Workflows(runtime.settings, runtime.library, self.access)
         self.approvals = Approvals(runtime, self.access)
         self.records = Records(runtime.db)
+        self.tables = NamedTables(runtime.db, self.access)
         self.schedules = Schedules(self, runtime.directory)
 
     @classmethod

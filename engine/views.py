@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from engine.codes import helper_code
 from engine.packing import unpack
@@ -69,6 +71,17 @@ class BatchView:
 
 
 @dataclass
+class NestedUnknown:
+    """An unknown row of a batch that a helper started."""
+
+    id: str
+    number: int
+    label: str  # of the step that started its batch
+    parent_row: int
+    error: str
+
+
+@dataclass
 class QuestionView:
     """What an approver is asked: by a step, which has a `text`, or by the guard on a workflow."""
 
@@ -106,6 +119,7 @@ class RunView:
     batches: list[BatchView] = field(default_factory=list)
     steps: list[StepView] = field(default_factory=list)  # each step once, by its latest state
     questions: list[QuestionView] = field(default_factory=list)  # the first few that are open
+    nested_unknown: list[NestedUnknown] = field(default_factory=list)  # the first few
 
     @property
     def id(self) -> str:
@@ -151,6 +165,10 @@ class RunView:
         return bool(self.tally.unknown or self.nested.unknown) or (not self.is_upload and self.state == "unknown")
 
     @property
+    def can_settle_singly(self) -> bool:
+        return bool(self.nested_unknown) or any(batch.unknown_rows for batch in self.batches)
+
+    @property
     def went_well(self) -> bool:
         wrong = sum(tally.failed + tally.unknown + tally.cancelled for tally in (self.tally, self.nested))
         return self.state == "succeeded" and not wrong
@@ -189,6 +207,7 @@ def run_view(db: Connection, run: runs.Run, *, brief: bool = False) -> RunView:
     view = RunView(run, RunRequest.unpack(run.request), batches.own_tally(db, run.id), nested)
     if not brief:
         view.batches = _batch_views(db, run.id, run)
+        view.nested_unknown = list(islice(_nested_unknown(db, run), MOST_UNKNOWN_ROWS)) if nested.unknown else []
         view.questions = list(map(QuestionView.of, questions.open_in(db, run.id, MOST_QUESTIONS)))
         latest = {address_of(step.turn): step for step in journal_views(db, run.id, run.state, latest_only=True)}
         unreached = "skipped" if view.has_ended else "pending"
@@ -260,6 +279,15 @@ def _batch_views(db: Connection, parent_id: int, run: runs.Run) -> list[BatchVie
             )
         )
     return views
+
+
+def _nested_unknown(db: Connection, run: runs.Run) -> Iterator[NestedUnknown]:
+    for batch in batches.with_rows_in(db, run.id, ("unknown",)):
+        for helper_id in helpers.in_doubt(db, batch.id, MOST_UNKNOWN_ROWS) if batch.parent_id != run.id else ():
+            helper = helpers.get(db, helper_id)
+            number, parent_row = (batches.batch_and_number(one)[1] for one in (helper_id, batch.parent_id))
+            error = helper.error if helper else None
+            yield NestedUnknown(helper_code(run.code, helper_id), number, batch.label, parent_row, error or "")
 
 
 def _distinct(headers: list[str]) -> list[str]:

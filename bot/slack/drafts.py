@@ -82,10 +82,11 @@ class Drafts:
             raise Forbidden("This upload is someone else's. Ask them, or upload the file yourself.")
         return card
 
-    async def change(self, card_id: int, turn: int, request: RunRequest | None) -> None:
-        """Replaces the draft of that turn with one for this request. With None, begins again from the download."""
-        if await self._db.write(slack_cards.reopen, card_id, turn, request.pack() if request else None):
+    async def change(self, card_id: int, turn: int, request: RunRequest | None) -> bool:
+        """Replaces the draft of that turn, if it is current. With no request, begins again from the download."""
+        if is_current := await self._db.write(slack_cards.reopen, card_id, turn, request.pack() if request else None):
             self._tasks.spawn(self._check(card_id))
+        return is_current
 
     async def _check(self, card_id: int) -> None:
         self._publisher.redraw(card_id)
@@ -127,6 +128,9 @@ class Drafts:
         if card.request is None:
             return await self._download(card, person)
         request = RunRequest.unpack(card.request)
+        if card.upload and not request.file:  # given through the form, which has settled the rest
+            request = replace(request, file=await files.keep(self._api, json.loads(card.upload), self._engine.files))
+            await self._store(card, request)
         if request.file and not request.workflow:
             sheet = SheetFile(self._engine.files.path(request.file), request.file.name)
             request = await choose(self._engine, person, sheet, request, card.comment)

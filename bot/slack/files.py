@@ -1,6 +1,7 @@
 """Files to and from Slack, streamed so that neither memory nor the event loop feels their size."""
 
 import asyncio
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from yarl import URL
 from bot.slack.client import SlackApi
 from bot.slack.failures import REINSTALL, NotSent
 from engine.errors import Refused
+from engine.files import MOST_BYTES, FileStore
+from engine.values import File
 
 SLACK_DOMAINS = (".slack.com", ".slack-gov.com")
 NEEDED_TO_DOWNLOAD = ("id", "name", "size", "mode", "is_external", "file_access", "url_private", "url_private_download")
@@ -22,6 +25,11 @@ TRANSFER = aiohttp.ClientTimeout(total=1800, connect=10, sock_read=60)
 def is_sheet(name: str) -> bool:
     """By its name alone. A .txt may be one too, but is far more often a note."""
     return name.lower().endswith((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".csv", ".tsv"))
+
+
+def to_download(file: Mapping[str, Any]) -> str:
+    """What a card stores of Slack's file object."""
+    return json.dumps({key: file[key] for key in NEEDED_TO_DOWNLOAD if key in file})
 
 
 async def describe(api: SlackApi, file: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -49,6 +57,12 @@ async def download(api: SlackApi, file: Mapping[str, Any], to: Path, *, most_byt
         if isinstance(error, aiohttp.ClientError | TimeoutError):
             raise NotSent(f"the download of {name} broke off") from error
         raise
+
+
+async def keep(api: SlackApi, file: Mapping[str, Any], store: FileStore) -> File:
+    path = store.scratch()
+    await download(api, file, path, most_bytes=MOST_BYTES)
+    return await store.keep(path, file.get("name") or "upload")
 
 
 async def upload(
@@ -80,6 +94,15 @@ async def upload(
 async def stage(api: SlackApi, files: Sequence[tuple[str, Path]], *, bulk: bool) -> list[dict[str, str]]:
     """Hands Slack the bytes, which nobody sees until the upload is completed."""
     return [{"id": await _send_bytes(api, name, path, bulk), "title": name} for name, path in files]
+
+
+async def is_in_thread(api: SlackApi, channel: str, thread_ts: str, name: str) -> bool:
+    """Whether an upload whose reply was lost has arrived."""
+    await asyncio.sleep(1)  # Slack shares a file a moment after it says so
+    async for messages in api.pages("conversations.replies", "messages", channel=channel, ts=thread_ts, limit=200):
+        if any(name == file.get("title") for message in messages for file in message.get("files", ())):
+            return True
+    return False
 
 
 def may_see_token(url: URL, api_url: str) -> bool:

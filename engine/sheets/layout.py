@@ -101,6 +101,10 @@ class Layout:
         usable = name and self._counts[name] == 1 and not _POSITION.fullmatch(name)
         return [name, _position(index)] if name and usable else [_position(index)]
 
+    def called(self, name: str) -> list[int]:
+        """The columns that a name finds without any mapping."""
+        return self._find(name, Reading(), len(self._headers), self._own_names)
+
     def bind(self, wants: Wants, reading: Reading, width: int) -> dict[str, int]:
         """The column of each wanted name that has one."""
         for name in sorted(wants.given):

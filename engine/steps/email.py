@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from engine import descriptions
 from engine.connections.smtp_addresses import mailbox, name_and_address, one_line, one_mailbox
 from engine.errors import BadValue
 from engine.steps.attachments import Templates, attached, items_in
@@ -96,10 +97,7 @@ class Email(Action):
         return request
 
     def describe(self, request: Request) -> str:
-        listed = [field for field in (*self._address_fields(), "attach") if request.get(field)]
-        lines = [f"{field.capitalize()}: {', '.join(map(as_text, request[field]))}" for field in listed]
-        body = request["text" if "text" in request else "html"]
-        return "\n".join([*lines, f"Subject: {request['subject']}", "", body])
+        return descriptions.email(request)
 
     async def perform(self, request: Request, context: Context) -> Outputs:
         from engine.connections.smtp_message import Mail

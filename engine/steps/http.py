@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode
 
 from pydantic import BeforeValidator, Field
 
+from engine import descriptions
 from engine.connections.exact_json import encode_json, for_json
 from engine.connections.http import HeaderName, HttpConnection
 from engine.connections.http_reply import MOST_BYTES, Reply
@@ -149,13 +150,7 @@ class Http(Action):
         return _NEEDS_ENCODING.sub(lambda match: quote(match[0]), target)
 
     def describe(self, request: Request) -> str:
-        lines = [f"{request['method']} {request['path'] or '/'} to {self.connection}"]
-        lines += [f"{name}: {value}" for name, value in request.get("headers", {}).items()]
-        if "json" in request:
-            lines.append(encode_json(for_json(request["json"], shown=True)).decode())
-        lines += [f"{name} = {as_text(value)}" for name, value in request.get("form", ())]
-        lines += [as_text(request[name]) for name in ("body", "file") if name in request]
-        return "\n".join(lines)
+        return descriptions.http(request, self.connection)
 
     async def perform(self, request: Request, context: Context) -> Outputs:
         client: HttpClient = context.connections.client(self.connection, "http")

@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from engine import descriptions
 from engine.connections.exact_json import for_json
 from engine.connections.sql import SqlConnection
-from engine.connections.sql_text import MARK, NAME, NOTHING, NUMBER, VALUE, shown, statements_in
+from engine.connections.sql_text import NAME, NOTHING, NUMBER, VALUE, statements_in
 from engine.connections.sql_transaction import Bound, Transaction, Work
 from engine.errors import BadValue, Refused, StepFailed, did_you_mean
 from engine.names import field_name
 from engine.steps.kind import Action, Context, Effect, Outputs, Request
-from engine.values import Fields, Table, Value, as_text
+from engine.values import Fields, Table, Value
 from engine.workflow.spec import Location, Name, one_or_many
 from engine.workflow.templates import Dynamic, Identifier, Template, Tree
 
@@ -140,10 +141,8 @@ class Sql(Action):
         return request
 
     def describe(self, request: Request) -> str:
-        lines = [_filled_in(query) for query in request["queries"]]
-        if "into" in request:
-            lines.append(f"The result {'replaces' if self.mode == 'replace' else 'adds to'} {request['into']}")
-        return f"On {self.connection or ', '.join(self.tables)}: " + "\n".join(lines)
+        verb = "replaces" if self.mode == "replace" else "adds to"
+        return f"On {self.connection or ', '.join(self.tables)}: {descriptions.sql(request, verb)}"
 
     async def perform(self, request: Request, context: Context) -> Outputs:
         statements = _bound(request["queries"], self._dialect(context.settings))
@@ -256,13 +255,3 @@ def _bound(queries: list[dict[str, Value]], dialect: str) -> list[Bound]:
     if not bound:
         raise StepFailed("The SQL is empty for these values. Give the step an `if` to skip it instead")
     return bound
-
-
-def _filled_in(query: dict[str, Value]) -> str:
-    """For people to read, never for a database."""
-    values, names = iter(query["values"]), iter(query["names"])
-
-    def fill(mark: re.Match[str]) -> str:
-        return as_text(next(names, "")) if mark[0] == NAME else shown(next(values, None))
-
-    return MARK.sub(fill, query["sql"]).replace(NOTHING, "").strip()

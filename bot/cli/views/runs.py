@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from bot import wording
+from bot import transcript, wording
 from bot.cli.homes import command_in
 from bot.cli.screen import Part, Screen, in_colour_of, joined, mark_of
 from bot.wording import count_of
@@ -129,7 +129,8 @@ def show_steps(screen: Screen, steps: list[StepView]) -> None:
         if step.tries > 1:
             facts.append(count_of(step.tries, "try"))
         screen.line(*joined(facts), lead=[indent, mark_of(state)])
-        for label, lines in (("inputs", _fields(step.inputs)), ("result", _fields(step.outputs))):
+        request: list[list[Part]] = [[line] for line in (transcript.request(step) or "").splitlines()]
+        for label, lines in (("inputs", request or _fields(step.inputs)), ("result", _fields(step.outputs))):
             for position, line in enumerate(lines):
                 screen.line(*line, lead=[(f"{indent}  {'' if position else label:<8}", "dim")])
         if step.error:

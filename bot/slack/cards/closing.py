@@ -54,17 +54,24 @@ def confirm_retry(run: RunView, repeated: list[str]) -> Message:
 
 def settling_form(run: RunView) -> Block:
     choices = [("again", "It did not happen: run it again"), ("done", "It happened: mark it as done")]
-    rows = [
-        labelled(
-            f"Row {number}" + (f" of {batch.label}" if len(run.batches) > 1 else ""),
-            select(helper_code(run.id, helper_id(batch.id, number)), choices, placeholder="Leave it unknown"),
-            hint=shorten(error, 300),
-            optional=True,
+    own = [
+        (
+            helper_code(run.id, helper_id(batch.id, row)),
+            f"Row {row}" + f" of {batch.label}" * (len(run.batches) > 1),
+            why,
         )
         for batch in run.batches
-        for number, error in batch.unknown_rows
-    ][:ROWS_SETTLED_AT_ONCE]
-    more = run.tally.unknown - len(rows)
+        for row, why in batch.unknown_rows
+    ]
+    nested = [
+        (row.id, f"Row {row.number} of {row.label}, under row {row.parent_row} ({row.id})", row.error)
+        for row in run.nested_unknown
+    ]
+    rows = [
+        labelled(label, select(code, choices, placeholder="Leave it unknown"), hint=shorten(error, 300), optional=True)
+        for code, label, error in (own + nested)[:ROWS_SETTLED_AT_ONCE]
+    ]
+    more = run.tally.unknown + run.nested.unknown - len(rows)
     return modal(
         "Settle unknown rows",
         [
@@ -110,7 +117,7 @@ def _settling(run: RunView) -> Iterator[Block]:
     done = confirmation("Mark as done?", "The step will not run again, and the steps after it will run.", "Mark done")
     yield button("Run unknown again", "settle-again", value, confirm=again)
     yield button("Mark unknown as done", "settle-done", value, confirm=done)
-    if rows > 1 and any(batch.unknown_rows for batch in run.batches):
+    if rows > 1 and run.can_settle_singly:
         yield button("Settle one by one", "settle-singly", value)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bot import wording
+from bot import transcript
 from bot.slack.blocks import Block, context, section
 from bot.slack.cards import parts
 from bot.slack.cards.message import Message, message, notice
@@ -14,21 +14,22 @@ from engine.views import RowView, RunView, StepView
 from engine.workflows import Checked
 
 WORKFLOWS_DESCRIBED, VISITS_SHOWN = 25, 12
+NO_WORKFLOWS = "There is no workflow that you may run yet. Ask an admin to share one with you."
 
 
 def workflow_list(workflows: list[Checked]) -> Message:
     if not workflows:
-        return notice("There is no workflow that you may run yet. Ask an admin to share one with you.")
+        return notice(NO_WORKFLOWS)
     rest = [inert(one.name) for one in workflows[WORKFLOWS_DESCRIBED:]]
     return message(
         "The workflows that you may run",
-        *(section(_workflow(one)) for one in workflows[:WORKFLOWS_DESCRIBED]),
+        *(section(workflow_line(one)) for one in workflows[:WORKFLOWS_DESCRIBED]),
         section(f"*Also:* {', '.join(rest)}") if rest else None,
         context(f"Upload a sheet with those columns, or run one once with {parts.command('run WORKFLOW name=value')}."),
     )
 
 
-def _workflow(one: Checked) -> str:
+def workflow_line(one: Checked) -> str:
     heading = dotted(f"*{inert(one.name)}*", inert(one.description, 150))
     if one.needs is None:
         return f"{heading}\n:warning: It has errors, and cannot run. {parts.command(f'show {one.name}')} lists them."
@@ -45,14 +46,16 @@ def run_list(runs: list[RunView]) -> Message:
         return notice("You have no runs yet. Upload a spreadsheet to start one.")
     return message(
         "Your latest runs",
-        *(section(_run_line(run)) for run in runs),
+        *(section(run_line(run)) for run in runs),
         context(f"{parts.command('status ID')} shows one run, and {parts.command('status ID ROW')} one of its rows."),
     )
 
 
-def _run_line(run: RunView) -> str:
+def run_line(run: RunView) -> str:
     mark = ":warning:" if run.is_upload and run.state == "failed" else MARKS[run.state]
     state = None if run.is_upload and run.has_ended else run.state
+    if begins := parts.begins(run):
+        mark, state = ":alarm_clock:", f"will start {begins}"
     rows = parts.plain_counts(run.counts) if run.counts["total"] else None
     when = parts.moment(run.record.started or run.record.created)
     return f"{mark} `{run.id}` {parts.subject(run)}\n{dotted(state, rows, when)}"
@@ -63,36 +66,39 @@ def run_status(run: RunView, steps: list[StepView], trouble: str | None) -> Mess
         return notice(f"Run `{run.id}` of {parts.subject(run)} was never started.")
     card = progress_card(run, trouble, in_full=True)
     hint = context(f"{parts.command(f'status {run.id} ROW')} shows one row, step by step.") if run.batches else None
-    details = () if run.is_upload else (_values("Outputs", run.outputs), *_visits(steps))
+    details = () if run.is_upload else run_details(run, steps, VISITS_SHOWN)
     return message(card.text, *card.blocks, *details, hint)
 
 
+def run_details(run: RunView, steps: list[StepView], visits: int) -> list[Block | None]:
+    return [_values("Inputs", run.request.inputs), _values("Outputs", run.outputs), *_visits(steps, visits)]
+
+
 def row_status(row: RowView) -> Message:
-    title = dotted(f"*Row {row.number}* {row.state}", f"`{row.id}`", row.name and inert(row.name, 100))
-    return message(
-        title,
-        section(f"{MARKS[row.state]} {title}" + (f"\n{code_block(row.error, 1500)}" if row.error else "")),
+    return message(_row_title(row), *row_details(row, VISITS_SHOWN))
+
+
+def row_details(row: RowView, visits: int) -> list[Block | None]:
+    return [
+        section(f"{MARKS[row.state]} {_row_title(row)}" + (f"\n{code_block(row.error, 1500)}" if row.error else "")),
         _values("Cells", row.cells),
         _values("Outputs", row.outputs),
         *(section(f"*{inert(batch.label, 80)}*\n{parts.counts(batch.counts, pending=True)}") for batch in row.batches),
-        *_visits(row.steps),
-    )
+        *_visits(row.steps, visits),
+    ]
 
 
-def _lines(fields: Fields | None, indent: str = "") -> list[str]:
-    return [f"{indent}{name}: {wording.value(value)}" for name, value in (fields or {}).items()]
+def _row_title(row: RowView) -> str:
+    return dotted(f"*Row {row.number}* {row.state}", f"`{row.id}`", row.name and inert(row.name, 100))
 
 
 def _values(title: str, fields: Fields) -> Block | None:
-    return parts.titled(f"*{title}*", [code_block("\n".join(_lines(fields)), 2800)] if fields else [])
+    return parts.titled(f"*{title}*", [code_block(transcript.values(fields), 2800)] if fields else [])
 
 
-def _visits(steps: list[StepView]) -> Iterator[Block]:
-    if len(steps) > VISITS_SHOWN:
-        yield context(f"The last {VISITS_SHOWN} of {len(steps):,} steps:")
-    for step in steps[-VISITS_SHOWN:]:
-        lines = [f"error: {step.error}"] if step.error else []
-        for label, fields in (("inputs", step.inputs), ("result", step.outputs)):
-            lines += [label, *_lines(fields, "  ")] if fields else []
-        details = "\n" + code_block("\n".join(lines), 2600) if lines else ""
-        yield section(parts.step_line(step) + details)
+def _visits(steps: list[StepView], most: int) -> Iterator[Block]:
+    if len(steps) > most:
+        yield context(f"The last {most} of {len(steps):,} steps:")
+    for step in steps[-most:]:
+        details = transcript.visit(step)
+        yield section(parts.step_line(step) + (details and "\n" + code_block(details, 2600)), expand=True)

@@ -1,5 +1,6 @@
 """The pieces that several cards share. Each gives mrkdwn in which users' text is inert."""
 
+import time
 from collections.abc import Iterable, Mapping
 
 from bot import wording
@@ -47,6 +48,12 @@ def command(words: str) -> str:
 
 def moment(epoch: float) -> str:
     return f"<!date^{int(epoch)}^{{date_short_pretty}} at {{time}}|{wording.utc(epoch)}>"
+
+
+def begins(run: RunView) -> str | None:
+    """When, for a run that is waiting for its start time."""
+    start_at = run.record.start_at
+    return moment(start_at) if run.state == "running" and start_at and start_at > time.time() else None
 
 
 def counts(by_state: Mapping[str, int], *, pending: bool = False) -> str:

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from bot import wording
 from bot.slack.blocks import Block, button, buttons, confirmation, context, section
 from bot.slack.cards import parts
+from bot.slack.cards.awaiting import awaiting
 from bot.slack.cards.message import Message, message, notice
 from bot.slack.cards.parts import MARKS, dotted
+from bot.slack.cards.scene import Awaited
 from bot.slack.text import inert
 from bot.wording import count_of
 from engine.views import RunView
@@ -15,19 +17,24 @@ STEPS_SHOWN, BATCHES_SHOWN = 20, 8
 _HEADINGS = {"running": "Running", "paused": "Paused:", "cancelling": "Cancelling", "cancelled": "Cancelled:"}
 
 
-def progress_card(run: RunView, trouble: str | None = None, *, in_full: bool) -> Message:
+def progress_card(
+    run: RunView, trouble: str | None = None, *, in_full: bool, awaited: Awaited | None = None
+) -> Message:
     title = f"{_HEADINGS.get(run.state, 'Finished:')} {parts.subject(run)}"
     mark = ":checkered_flag:" if run.has_ended else MARKS[run.state]
+    if begins := parts.begins(run):
+        mark, title = ":alarm_clock:", f"{parts.subject(run)} will start {begins}"
     why = parts.reason(run) if in_full or is_asked_pause(run) else None
     stuck = trouble and not run.has_ended
     return message(
         title,
         section(f"{mark} {title}" + (f"\n>{inert(' '.join(why.split()), 600)}" if why else "")),
         section(f":rotating_light: Waiting, since nothing can be stored: {inert(trouble or '')}") if stuck else None,
+        awaiting(awaited, is_draft=False),
         None if run.is_upload else parts.titled("", _steps(run)),
         *(block for batch in run.batches[-BATCHES_SHOWN:] for block in parts.batch_blocks(run, batch, in_full)),
         parts.nested(run),
-        buttons(*_controls(run)),
+        buttons(*controls(run), button("Look at a row" if run.batches else "See the steps", "inspect", run.id)),
         context(dotted(f"Run `{run.id}`", _starter(run), *_pace(run))),
     )
 
@@ -66,8 +73,6 @@ def _pace(run: RunView) -> Iterator[str]:
     record = run.record
     if run.has_ended and record.started and record.ended and record.round == 1:
         yield f"took {wording.duration(record.ended - record.started)}"
-    elif run.state == "running" and record.start_at and not any(step.started for step in run.steps):
-        yield f"begins {parts.moment(record.start_at)}"
     elif run.state == "running" and record.allowance is None:
         batch = next((one for one in run.batches if one.tally.open), None)
         if batch and batch.speed and batch.seconds_left:
@@ -75,9 +80,9 @@ def _pace(run: RunView) -> Iterator[str]:
             yield f"about {wording.duration(max(batch.seconds_left, 1))} left"
 
 
-def _controls(run: RunView) -> Iterator[Block]:
+def controls(run: RunView) -> Iterator[Block]:
     value = parts.run_value(run)
-    if run.state == "running":
+    if run.state == "running" and not parts.begins(run):
         yield button("Pause", "pause", value)
     if run.state == "paused":
         yield button("Resume", "resume", value, style="primary")

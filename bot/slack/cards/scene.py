@@ -11,11 +11,21 @@ from storage.slack_cards import Card
 
 
 @dataclass(frozen=True)
+class Awaited:
+    """The approval that a draft will need, or those that a run is waiting for."""
+
+    count: int = 0
+    people: list[str] = field(default_factory=list)  # ids, or EVERYONE
+    out_of_reach: list[str] = field(default_factory=list)  # as `by` names them, where none of them can answer
+
+
+@dataclass(frozen=True)
 class Scene:
     card: Card
     run: RunView | None = None
     trouble: str | None = None
     repeated_by_retry: list[str] = field(default_factory=list)
+    awaited: Awaited | None = None
 
     @property
     def starter(self) -> str:
@@ -30,9 +40,15 @@ class Scene:
         """Its name and size."""
         if self.card.request:
             request = RunRequest.unpack(self.card.request)
-            return (request.file.name, request.file.size) if request.file else (request.workflow, 0)
+            if request.file or not self.card.upload:
+                return (request.file.name, request.file.size) if request.file else (request.workflow, 0)
         upload: dict[str, Any] = json.loads(self.card.upload or "{}")
         return upload.get("name") or "The file", upload.get("size") or 0
+
+    @property
+    def has_file(self) -> bool:
+        """Whether it has been downloaded and kept."""
+        return bool(self.card.request and RunRequest.unpack(self.card.request).file)
 
     @property
     def shows_values(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from bot import wording
 from bot.slack.blocks import Block, button, buttons, confirmation, context, section, select
+from bot.slack.cards.awaiting import awaiting
 from bot.slack.cards.message import Message, message, notice
 from bot.slack.cards.parts import dotted, moment, titled
 from bot.slack.cards.question import Question
@@ -37,9 +38,9 @@ def asking(scene: Scene, question: Question, *, in_full: bool) -> Message:
     title = f":page_facing_up: {_file(scene)}" if question.choices else f":warning: {_file(scene)} cannot run yet"
     labels = [f"{sample} ({value})" if sample else value for value, sample in question.choices.items()]
     choices = [(f"{turn}:{position}", shorten(label, 60)) for position, label in enumerate(labels[:MOST_CHOICES])]
-    unlisted = f" Only the first {MOST_CHOICES} are listed." if len(labels) > MOST_CHOICES else ""
-    if unlisted and question.option == "workflow":
-        unlisted += " For another, upload the file with its name as the comment."
+    unlisted = (
+        f" Only the first {MOST_CHOICES} are listed here. *Options* has them all." if len(labels) > MOST_CHOICES else ""
+    )
     if not choices:
         answers = [button("Check again", "check-again", turn)]
     elif len(choices) > MOST_BUTTONS:
@@ -49,7 +50,9 @@ def asking(scene: Scene, question: Question, *, in_full: bool) -> Message:
     return message(
         title,
         section(f"{title}\n{inert(question.text)}", expand=True),
-        buttons(*answers, button("Discard", "dismiss", turn)),
+        buttons(
+            *answers, button("Options", "options", turn) if scene.has_file else None, button("Discard", "dismiss", turn)
+        ),
         context("Nothing has run." + unlisted),
     )
 
@@ -73,10 +76,12 @@ def draft(scene: Scene, run: RunView, *, in_full: bool) -> Message:
         _past(scene, run, forecast),
         _changed(scene, forecast) if in_full else None,
         titled("", _cautions(scene, run, report, in_full)),
+        awaiting(scene.awaited, is_draft=True),
         buttons(
             button("Start", "start", run.id, style="primary" if forecast.to_run else None) if report.total else None,
             button(f"Try {TRIAL_ROWS} rows", "try", run.id) if forecast.to_run > TRIAL_ROWS else None,
             button("Dry run", "dry-run", _turn(scene)) if forecast.to_run else None,
+            button("Options", "options", _turn(scene)),
             button("Discard", "discard", run.id),
         ),
         context(_footnote(scene, forecast, in_full)),
@@ -113,8 +118,15 @@ def _plan(run: RunView, forecast: Forecast, report: Report | None) -> Iterator[s
     yield f"Run *{count_of(forecast.to_run, 'row')}*{calls and ': ' + calls}"
     if run.request.start_at:
         yield f"Not before {moment(run.request.start_at)}"
+    if run.request.concurrency:
+        yield f"{count_of(run.request.concurrency, 'row')} at once"
+    if run.request.deadline:
+        yield f"Stopping after {wording.duration(run.request.deadline)}"
     if report:
         yield from (inert(wording.figures(figures), 200) for figures in report.figures[:LINES_SHOWN])
+        mapped = run.request.reading.mapping.items()
+        if columns := [f"{code(name, 60)} from “{inert(column, 60)}”" for name, column in mapped]:
+            yield f"Taking {', '.join(columns[:LINES_SHOWN])}{'…' * (len(columns) > LINES_SHOWN)}"
         if inputs := [code(f"{name}={wording.value(value)}", 100) for name, value in run.request.inputs.items()]:
             yield f"With {' '.join(inputs)}"
 

@@ -47,7 +47,7 @@ class Entries(dict[str, Any]):
         """What is refused within is noted against that field, so that all mistakes are shown at once."""
         try:
             yield
-        except (BadValue, Refused) as error:
+        except (BadValue, Refused, ValueError) as error:
             self.errors[field_id] = str(error)
 
     def require_valid(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from bot.slack.context import Asker, Context
-from bot.slack.listeners import buttons, commands, submissions, uploads
+from bot.slack.listeners import buttons, commands, home, submissions, uploads
 from bot.slack.manifest import COMMAND
 from engine.people import Person
 
@@ -15,6 +15,11 @@ def listen(app: AsyncApp, context: Context) -> None:
     @app.event("message")
     async def on_message(event: dict[str, Any], body: dict[str, Any]) -> None:
         await uploads.receive(context, event, is_shared=bool(body.get("is_ext_shared_channel")))
+
+    @app.event("app_home_opened")
+    async def on_home_opened(event: dict[str, Any]) -> None:
+        if event.get("tab") == "home":
+            context.serve(Asker(Person(event["user"], is_member=False)), lambda asker: home.publish(context, asker))
 
     @app.command(COMMAND)
     async def on_command(ack: AsyncAck, body: dict[str, Any]) -> None:
@@ -27,7 +32,7 @@ def listen(app: AsyncApp, context: Context) -> None:
         # What follows a colon only tells a row's buttons apart.
         if handler := buttons.ACTIONS.get(action["action_id"].partition(":")[0]):
             value = action.get("value") or (action.get("selected_option") or {}).get("value", "")
-            context.serve(_asker(body), lambda asker: handler(context, asker, value))
+            context.serve(_asker(body), lambda asker: _click(context, asker, handler, value))
 
     @app.view(re.compile(""))
     async def on_submit(ack: AsyncAck, body: dict[str, Any], view: dict[str, Any]) -> None:
@@ -37,6 +42,14 @@ def listen(app: AsyncApp, context: Context) -> None:
     @app.event(re.compile(""))
     async def on_any_other_event() -> None:
         """Slack sends again, three times, whatever is not acked."""
+
+
+async def _click(context: Context, asker: Asker, handler: buttons.Action, value: str) -> None:
+    try:
+        await handler(context, asker, value)
+    finally:
+        if asker.view and asker.view["type"] == "home":
+            await home.publish(context, asker)
 
 
 def _asker(body: dict[str, Any]) -> Asker:

@@ -15,7 +15,7 @@ from bot.slack.cards.parts import plain_counts
 from bot.slack.cards.question import Question
 from bot.slack.cards.upload import TRIAL_ROWS
 from bot.slack.context import Asker, Context
-from bot.slack.listeners import approvals, authoring
+from bot.slack.listeners import approvals, authoring, home, inspecting, options, starting
 from bot.slack.listeners.submissions import Form
 from engine.access import Forbidden
 from engine.engine import Engine
@@ -109,7 +109,7 @@ async def _problems(context: Context, asker: Asker, value: str) -> None:
 
 async def _settle_singly(context: Context, asker: Asker, value: str) -> None:
     run = await context.engine.inspect(asker.person, value.partition(":")[0])
-    if not any(batch.unknown_rows for batch in run.batches):
+    if not run.can_settle_singly:
         raise Refused(f"The unknown rows of run {run.id} have been settled.")
     await context.api.call("views.open", trigger_id=asker.trigger_id, view=settling_form(run))
 
@@ -142,11 +142,22 @@ ACTIONS: dict[str, Action] = {
     "settle-again": _steering(partial(Engine.settle, done=False), *ENDED_RUNS),
     "settle-done": _steering(partial(Engine.settle, done=True), *ENDED_RUNS),
     "settle-singly": _settle_singly,
+    "options": options.open_options,
+    "reread": options.reread,
+    "open-form": starting.open_start,
+    "pick-workflow": starting.pick_workflow,
+    "inspect": inspecting.open_run,
+    "send-steps": inspecting.send_steps,
+    "send-results": inspecting.send_results,
+    "refresh": home.refresh,
     "approve": approvals.approve,
     "refuse": approvals.refuse,
     "approval-comment": approvals.open_comment,
 }
 FORMS: dict[str, Form] = {
     "settle": _settle,
+    "options": options.save,
+    "start": starting.submit,
+    "inspect": inspecting.show_row,
     "approval": approvals.answer_with_comment,
 }

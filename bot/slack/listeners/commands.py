@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import NamedTuple
 
 from bot.slack.blocks import section
@@ -10,9 +9,8 @@ from bot.slack.cards import lookups, parts
 from bot.slack.cards.closing import confirm_retry
 from bot.slack.cards.message import Message, message, notice
 from bot.slack.context import Asker, Context
-from bot.slack.listeners import authoring, schedules
+from bot.slack.listeners import authoring, inspecting, schedules, starting
 from bot.slack.manifest import COMMAND
-from bot.slack.result_files import result_files, write_result_file
 from bot.slack.text import Typed, parse
 from engine.codes import parse_helper_code
 from engine.errors import Refused, did_you_mean, shorten
@@ -27,6 +25,9 @@ class Command(NamedTuple):
 
 
 async def obey(context: Context, asker: Asker, text: str) -> None:
+    if not text.strip():
+        await starting.open_start(context, asker, "")
+        return
     typed = parse(text)
     name, *words = typed.words or ["help"]
     if (command := COMMANDS.get(name := name.lower().removeprefix("--"))) is None:
@@ -50,7 +51,8 @@ def help_message() -> Message:
         section(
             "*Upload a spreadsheet* to a channel that I am in, or send it to me. I check every row and show what "
             "would happen. Nothing runs until you press *Start*.\n"
-            "Its comment can name the workflow and give inputs: `refunds reason=recall`"
+            "Its comment can name the workflow and give inputs: `refunds reason=recall`\n"
+            f"`{COMMAND}` alone opens a form."
         ),
         parts.titled("", lines),
     )
@@ -109,16 +111,13 @@ async def _retry(context: Context, asker: Asker, typed: Typed) -> Message:
 
 async def _results(context: Context, asker: Asker, typed: Typed) -> Message | None:
     run = await context.engine.inspect(asker.person, typed.words[0])
-    sent = [
-        await context.hand_over(asker, name, partial(write_result_file, context.engine.records, run.id, batch_id))
-        for _, name, batch_id in (result_files(run) if run.record.started else ())
-    ]
-    return None if any(sent) else await _status(context, asker, typed)
+    return None if await inspecting.hand_over_results(context, asker, run) else await _status(context, asker, typed)
 
 
 COMMANDS = {
     "list": Command(_list, "", "the workflows that you may run"),
     "show": Command(authoring.show, "WORKFLOW", "what one needs, and what it does"),
+    "template": Command(inspecting.template, "WORKFLOW", "get a blank workbook with the right columns"),
     "run": Command(_run, "WORKFLOW [name=value…]", "run it once, now, without a sheet"),
     "status": Command(_status, "[ID [ROW]]", "your runs, one run, or one row step by step"),
     "pause": Command(_pause, "ID", "start no more steps for now"),
@@ -133,5 +132,6 @@ COMMANDS = {
     "schedule": Command(schedules.schedule, "WORKFLOW WHEN… [name=value…]", "run it regularly: `weekdays 09:00`"),
     "schedules": Command(schedules.list_schedules, "", "your schedules"),
     "unschedule": Command(schedules.unschedule, "ID", "remove a schedule"),
+    "table": Command(inspecting.table, "NAME", "get a table that your workflow keeps"),
     "help": Command(_help, "", "this list"),
 }

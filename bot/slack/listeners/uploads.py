@@ -1,12 +1,11 @@
 """Messages. One with a spreadsheet becomes a card; the rest get an answer only when they are meant for Rowcall."""
 
-import json
 from typing import Any
 
 from bot.slack import files
+from bot.slack.cards.home import how_to_begin
 from bot.slack.context import Asker, Context
 from bot.slack.listeners import authoring
-from bot.slack.listeners.commands import help_message
 from engine.authoring import is_yaml
 from engine.people import Person
 from storage.slack_cards import NewCard
@@ -24,7 +23,7 @@ async def receive(context: Context, event: dict[str, Any], *, is_shared: bool) -
     is_addressed = (event.get("channel_type") == "im" or is_mentioned) and not event.get("bot_id")
     for file in event.get("files") or ():
         origin = f"upload:{channel}:{event['ts']}:{file['id']}"
-        described = json.dumps({key: file[key] for key in files.NEEDED_TO_DOWNLOAD if key in file})
+        described = files.to_download(file)
         # In a channel shared with another organisation, a file comes without its name.
         name = file["name"] or "" if "name" in file else None
         if name is None or is_yaml(name):
@@ -42,4 +41,4 @@ async def receive(context: Context, event: dict[str, Any], *, is_shared: bool) -
             )
             await context.drafts.add(new)
     if is_addressed and not event.get("files") and not event.get("thread_ts"):
-        context.serve(Asker(Person(user, is_member=False), channel), lambda asker: context.tell(asker, help_message()))
+        context.serve(Asker(Person(user, is_member=False), channel), lambda asker: context.tell(asker, how_to_begin()))

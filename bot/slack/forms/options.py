@@ -1,0 +1,214 @@
+"""The form behind an upload's Options button, and the request that it makes."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from bot.slack import blocks
+from bot.slack.blocks import Block, Choice, context, header, labelled, section, text_box
+from bot.slack.forms.fields import Entries, field, label_of
+from bot.slack.forms.menus import LONGEST_VALUE, id_for, one_of, workflow_field
+from bot.slack.text import inert
+from bot.wording import count_of
+from engine.errors import Refused, shorten
+from engine.names import field_name, name_of
+from engine.request import RunRequest
+from engine.sheets.cells import address
+from engine.sheets.contract import Report, Survey
+from engine.sheets.layout import Layout, is_positional
+from engine.sheets.notation import known_locale
+from engine.values import File
+from engine.workflow.model import MOST_CONCURRENCY
+from engine.workflow.spec import duration_text, seconds_in
+from engine.workflow.templates import RowTemplate
+from engine.workflow.types import Input
+
+TITLE = "Options"
+WORKFLOW, SHEET, HEADER_ROW = "reread:workflow", "reread:sheet", "reread:header-row"
+MOST_NAMES = 30
+_ROOM_FOR_COLUMNS = 24_000
+_NOT_IN_CELLS = ("file", "template")
+_ROWS = [("hidden", "Hidden and filtered-out rows"), ("again", "Rows already done by an earlier upload, a second time")]
+
+
+class Drawn(NamedTuple):
+    """What the form was showing, kept in its metadata."""
+
+    card_id: int
+    turn: int
+    header_row: int | None = None
+    layout: str = ""  # stands for the columns that its menus list
+
+    @classmethod
+    def of(cls, metadata: str) -> "Drawn":
+        return cls(*json.loads(metadata))
+
+
+@dataclass(frozen=True)
+class Options:
+    request: RunRequest
+    workflows: Sequence[str]
+    inputs: dict[str, Input]  # of the chosen workflow
+    found: Report | Survey | None  # None if the file could not be read
+    owner_id: str | None = None
+    problem: str = ""
+
+
+def options_form(options: Options, card_id: int, turn: int, zone: ZoneInfo) -> Block:
+    request, found = options.request, options.found
+    drawn = Drawn(card_id, turn, found.header_row, id_for(*found.columns)) if found else Drawn(card_id, turn)
+    name = inert(request.file.name if request.file else "", 120)
+    return blocks.modal(
+        TITLE,
+        [
+            context(f"Saving checks *{name}* again. Nothing runs until you press *Start* on its card."),
+            section(f":warning: {inert(options.problem, 600)}") if options.problem else None,
+            workflow_field(WORKFLOW, options.workflows, request.workflow),
+            *_reading(options),
+            *_sources(options, drawn, zone),
+            *_running(options),
+        ],
+        callback_id="options",
+        submit="Save",
+        close="Cancel",
+        metadata=json.dumps(drawn),
+    )
+
+
+def _reading(options: Options) -> Iterator[Block]:
+    reading, found = options.request.reading, options.found
+    if reading.sheet or (found and len(found.sheets) > 1):
+        sheets = [(name, name) for name in found.sheets] if found else []
+        menu = one_of(SHEET, sheets, found.sheet if found else reading.sheet, "The sheet's name", 6_000)
+        yield labelled("Sheet", menu, optional=True, live=True)
+    guess = f"Found by itself: row {found.header_row}" if found else "A row number"
+    yield labelled(
+        "Header row",
+        text_box(HEADER_ROW, "" if reading.header_row is None else str(reading.header_row), guess),
+        hint="The row with the columns' names, or 0 if there is none.",
+        optional=True,
+        live=True,
+    )
+
+
+def _sources(options: Options, drawn: Drawn, zone: ZoneInfo) -> Iterator[Block]:
+    """For each input a menu of columns, and where the sheet has no column for it, a field for one value."""
+    request, inputs = options.request, options.inputs
+    if not inputs:
+        return
+    columns = options.found.columns if options.found else []
+    layout, choices = Layout(columns, may_be_results=False), _column_choices(columns)
+    by_name = {name: layout.called(name) for name in inputs}
+    given = {field_name(name): value for name, value in request.inputs.items()}
+    names = sorted(inputs, key=lambda name: (bool(by_name[name]), not inputs[name].required))[:MOST_NAMES]
+    yield header("Where each value comes from")
+    for name in names:
+        declared, held = inputs[name], by_name[name]
+        if in_cells := declared.type not in _NOT_IN_CELLS:
+            guess = f"Found by itself: {choices[held[0]][1]}" if len(held) == 1 else "Which column?"
+            chosen, room = request.reading.mapping.get(name), _ROOM_FOR_COLUMNS // len(names)
+            menu = one_of(column_id(request.workflow, name, drawn), choices, chosen, guess, room)
+            is_lacking = not held and not chosen and declared.required and name not in given
+            hint = "The sheet has no column of this name. Pick one, or give one value below. " * is_lacking
+            hint += "Type its header, or column-3 for the third." * (menu["type"] == "plain_text_input")
+            yield labelled(f"{label_of(name)}: column", menu, hint=hint, optional=True)
+        if not held or name in given or not in_cells:
+            label = f"{name}: or one value for all rows" if in_cells else name
+            kept = f"If left empty: {file.name}." if isinstance(file := given.get(name), File) else ""
+            yield field(
+                id_for(request.workflow, name), label, declared, zone, given.get(name), optional=True, hint=kept
+            )
+    if more := len(inputs) - len(names):
+        yield context(f"Slack has no room for {count_of(more, 'more input')}. Those are found by their headers.")
+
+
+def column_id(workflow: str, name: str, drawn: Drawn) -> str:
+    return id_for(workflow, name, drawn.layout, "column")
+
+
+def _column_choices(columns: list[str]) -> list[Choice]:
+    """A column goes by its header, unless that could mean another one."""
+    uses = Counter(map(name_of, columns))
+    choices = []
+    for index, written in enumerate(columns):
+        name = name_of(written)
+        is_clear = name and uses[name] == 1 and len(written) <= LONGEST_VALUE and not name.startswith("column-")
+        choices.append(
+            (written if is_clear else f"column-{index + 1}", f"{shorten(written)} ({address(0, index)[:-1]})")
+        )
+    return choices
+
+
+def _running(options: Options) -> Iterator[Block]:
+    request = options.request
+    ticked = ["hidden"] * request.reading.include_hidden + ["again"] * request.again
+    deadline = duration_text(request.deadline) if request.deadline else ""
+    yield header("How it runs")
+    for label, element, hint in (
+        ("Also run", blocks.checkboxes("rows", _ROWS, ticked), ""),
+        ("Start time", blocks.moment_picker("start-at", request.start_at), "After Start, it waits until then."),
+        ("Deadline", text_box("deadline", deadline, "30m, 2h or 1d"), "How long the whole run may take."),
+        (
+            "Rows at once",
+            text_box("concurrency", str(request.concurrency or ""), "As the workflow says, or 10"),
+            "Fewer is gentler on the other system.",
+        ),
+        (
+            "Locale",
+            text_box("locale", request.reading.locale or "", "en-GB, en-US, de-DE…"),
+            "Settles whether 03/04 is April or March, and what 1.234 means.",
+        ),
+        (
+            "Run name",
+            text_box("run-name", request.run_name or "", "Refund {{order-id}}"),
+            "A name for each row's run. It can use columns.",
+        ),
+        ("Owner", blocks.person_picker("owner", options.owner_id), "Can see and steer this run too."),
+    ):
+        yield labelled(label, element, hint=hint, optional=True)
+
+
+def with_reading(request: RunRequest, entries: Entries) -> RunRequest:
+    """With the sheet and the header row as entered."""
+    reading = replace(request.reading, sheet=entries.get(SHEET, request.reading.sheet))
+    with entries.checking(HEADER_ROW):
+        reading = replace(reading, header_row=Input(type="integer", min=0, max=2**20).convert(entries[HEADER_ROW]))
+    return replace(request, reading=reading)
+
+
+def with_mapping(request: RunRequest, entries: Entries, inputs: dict[str, Input], drawn: Drawn) -> RunRequest:
+    mapping = {}
+    for name in inputs:
+        if column := entries.get(column_id(request.workflow, name, drawn), request.reading.mapping.get(name)):
+            mapping[name] = column
+            if entries.get(value_id := id_for(request.workflow, name)) is not None:
+                entries.errors[value_id] = "Give a column or a value, not both."
+    reading = replace(request.reading, mapping=mapping)
+    # A column given by its position does not help to find the header, so the header stays where it was seen.
+    if reading.header_row is None and any(is_positional(name, reading) for name in mapping):
+        reading = replace(reading, header_row=drawn.header_row)
+    return replace(request, reading=reading)
+
+
+def with_running(request: RunRequest, entries: Entries) -> RunRequest:
+    ticked = entries["rows"] or ()
+    reading = replace(request.reading, include_hidden="hidden" in ticked, locale=entries["locale"])
+    request = replace(request, reading=reading, again="again" in ticked, run_name=entries["run-name"])
+    with entries.checking("locale"):
+        known_locale(reading.locale)
+    with entries.checking("run-name"):
+        RowTemplate(request.run_name or "")
+    with entries.checking("concurrency"):
+        at_once = Input(type="integer", min=1, max=MOST_CONCURRENCY).convert(entries["concurrency"])
+        request = replace(request, concurrency=at_once)
+    with entries.checking("deadline"):
+        request = replace(request, deadline=entries["deadline"] and seconds_in(entries["deadline"]))
+        if request.deadline == 0:
+            raise Refused("That leaves no time to run. For no deadline, leave it empty.")
+    if entries["start-at"] and entries["start-at"] < time.time():
+        entries.errors["start-at"] = "That time has passed. Choose a later one, or clear it."
+    return replace(request, start_at=entries["start-at"])

@@ -1,0 +1,64 @@
+"""The form behind a bare /rowcall."""
+
+import json
+from collections.abc import Iterator, Sequence
+from zoneinfo import ZoneInfo
+
+from bot.slack.blocks import Block, context, divider, file_picker, labelled, modal, section
+from bot.slack.cards import parts
+from bot.slack.cards.lookups import NO_WORKFLOWS
+from bot.slack.forms.fields import field
+from bot.slack.forms.menus import id_for, inputs_of, workflow_field
+from bot.slack.text import inert
+from bot.wording import count_of
+from engine.workflows import Checked
+
+TITLE = "Run a workflow"
+WORKFLOW, SHEET = "pick-workflow", "sheet"
+MOST_FIELDS = 60
+
+
+def start_form(workflows: Sequence[str], chosen: Checked | None, channel: str, zone: ZoneInfo) -> Block:
+    if not workflows:
+        return modal(TITLE, [section(NO_WORKFLOWS)])
+    name = chosen.name if chosen else ""
+    return modal(
+        TITLE,
+        [
+            workflow_field(WORKFLOW, workflows, name),
+            context(inert(chosen.description, 500)) if chosen and chosen.description else None,
+            labelled(
+                "Spreadsheet",
+                file_picker(SHEET),
+                hint="To run it for each row. You see a check of every row before anything runs. "
+                "The file stays private: the channel gets only counts.",
+                optional=True,
+            ),
+            *(_inputs(chosen, zone) if chosen else ()),
+        ],
+        callback_id="start",
+        submit="Run",
+        close="Cancel",
+        metadata=json.dumps([channel, name]),
+    )
+
+
+def _inputs(chosen: Checked, zone: ZoneInfo) -> Iterator[Block]:
+    if chosen.needs is None:
+        yield section(f":warning: It has errors, and cannot run. {parts.command(f'show {chosen.name}')} lists them.")
+        return
+    inputs = inputs_of(chosen.needs)
+    if not inputs:
+        yield context("Without a spreadsheet, *Run* starts it once, straight away.")
+        return
+    yield divider()
+    yield section(
+        "*No spreadsheet?* Fill these in, and *Run* starts it once, straight away.\n"
+        "With a spreadsheet, fill in only what it has no column for."
+    )
+    names = list(inputs) if len(inputs) <= MOST_FIELDS else sorted(inputs, key=lambda name: not inputs[name].required)
+    for name in names[:MOST_FIELDS]:
+        hint = "Needed, here or as a column." if inputs[name].required else ""
+        yield field(id_for(chosen.name, name), name, inputs[name], zone, optional=True, hint=hint)
+    if more := len(names[MOST_FIELDS:]):
+        yield context(f"Slack has no room for {count_of(more, 'more input')}. Give those as columns.")

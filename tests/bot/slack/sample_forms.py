@@ -1,0 +1,56 @@
+"""Made-up forms and Home tabs as JSON: `python -m tests.bot.slack.sample_forms [NAME…]`.
+
+The names options, start and home give the pictures in docs/slack.md.
+"""
+
+import json
+import sys
+from dataclasses import replace
+from zoneinfo import ZoneInfo
+
+from bot.slack.cards.home import home_tab
+from bot.slack.forms.inspection import row_form, run_form
+from bot.slack.forms.menus import inputs_of
+from bot.slack.forms.options import Options, options_form
+from bot.slack.forms.start import start_form
+from engine.approvals import Asked
+from engine.views import QuestionView, RowView, StepView
+from engine.workflow.needs import Needs
+from engine.workflow.types import Input
+from engine.workflows import Checked
+from tests.bot.slack.sample_cards import CLOSED, batch, report, run, tally
+
+ZONE = ZoneInfo("Europe/Berlin")
+
+
+def asked(view, text=None):
+    question = QuestionView(1, 1, "open", view.workflow, [], text, 1, 797, None, 0, None, None, None)
+    return Asked(question, view, [])
+
+
+def samples():
+    inputs = {"order-id": Input(), "amount": Input(type="decimal"), "reason": Input(one_of=["late"], default="late")}
+    refunds = Checked("refunds", "", "Refund an order, and tell the customer", [], Needs(inputs))
+    welcome = Checked("welcome", "", "Greet a new customer", [], Needs(implied={"email", "first-name"}))
+    running = run("running", batch(tally(pending=301, succeeded=487, failed=12), [CLOSED]))
+    ended = run("succeeded", batch(tally(succeeded=120)), file_name="january.csv", workflow="welcome")
+    ended = replace(ended, record=ended.record._replace(code="b7m2"))
+    found = report(sheets=["March", "April"], columns=["Order no.", "Amount", "Reason"])
+    options = Options(running.request, ["refunds", "welcome"], inputs_of(refunds.needs), found)
+    request = {"method": "POST", "path": "/refunds", "json": {"order": "A-1031", "amount": 59}}
+    steps = [StepView("refund", "http", "failed", started=1, seconds=0.4, inputs=request, error=CLOSED.cause)]
+    cells = {"Order no.": "A-1031", "Amount": 59}
+    waiting = asked(run("running", file_name="returns.xlsx"))
+    return {
+        "options": options_form(options, 1, 1, ZONE),
+        "start": start_form(["refunds", "welcome"], refunds, "COPS", ZONE),
+        "home": home_tab([waiting], [running, ended], [refunds, welcome]),
+        "empty-home": home_tab([], [], []),
+        "run": run_form(running, [], None),
+        "row": row_form(running, RowView("k3f9-1-31", 31, "failed", CLOSED.cause, None, None, cells, {}, steps, [])),
+    }
+
+
+if __name__ == "__main__":
+    drawn = samples()
+    json.dump([drawn[name] for name in sys.argv[1:] or drawn], sys.stdout, indent=1)
