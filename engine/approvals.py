@@ -9,9 +9,10 @@ from engine import views
 from engine.access import Access
 from engine.errors import Refused
 from engine.people import Person
+from engine.runs.asking import Entries, needs_approval
 from engine.runs.runtime import Runtime
 from engine.views import QuestionView, RunView
-from storage import audit, batches, helpers, questions, runs
+from storage import audit, batches, helpers, questions, runs, versions
 from storage.database import Connection
 from storage.questions import Question
 
@@ -38,6 +39,19 @@ class Approvals:
     async def open_after(self, question_id: int = 0) -> list[QuestionView]:
         """The next page of open questions, oldest first."""
         return [QuestionView.of(question) for question in await self._db.read(questions.all_open, question_id, _PAGE)]
+
+    async def foreseen(self, draft: RunView) -> list[list[str]]:
+        """Who is to answer, for each guard that starting an upload would meet."""
+        if draft.record.dry_run or not draft.batches or not (forecast := draft.batches[0].forecast).to_run:
+            return []
+        earlier = tuple(past.run_id for past in forecast.past if past.runs)
+        guards = []
+        for version in (await self._db.read(versions.pinned, draft.record.id)).values():
+            entries = Entries(await self._runtime.library.stored(version), forecast.to_run, corrected_from=earlier)
+            guard = entries.program.workflow.batch.approval
+            if guard and await self._db.read(needs_approval, draft.record, entries):
+                guards.append(list(guard.by))
+        return guards
 
     async def waiting_for(self, person: Person, most: int = 10) -> list[Asked]:
         found: list[Asked] = []

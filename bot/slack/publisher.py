@@ -11,6 +11,7 @@ from collections import Counter
 import structlog
 
 from bot.slack import cards
+from bot.slack.approvers import awaited_by
 from bot.slack.cards.scene import Scene
 from bot.slack.client import SlackApi
 from bot.slack.failures import PASSING, pause_after
@@ -154,4 +155,4 @@ class Publisher:
             return Scene(card)
         run = await self._engine.records.run(card.run_id)
         repeated = await self._engine.repeated_by_retry(run.id) if run.has_ended and run.can_retry else []
-        return Scene(card, run, self._engine.trouble, repeated)
+        return Scene(card, run, self._engine.trouble, repeated, awaited=await awaited_by(self._engine, run))

@@ -104,10 +104,4 @@ class Workbooks:
             return tried is not None
         if tried.thread_ts is None:
             return False  # there is no thread to look in, and a second copy is better than none
-        await asyncio.sleep(1)  # Slack shares a file a moment after it says so
-        async for messages in self._api.pages(
-            "conversations.replies", "messages", channel=tried.channel, ts=tried.thread_ts, limit=200
-        ):
-            if any(name == file.get("title") for message in messages for file in message.get("files", ())):
-                return True
-        return False
+        return await files.is_in_thread(self._api, tried.channel, tried.thread_ts, name)

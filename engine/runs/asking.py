@@ -94,6 +94,15 @@ async def admit(host: EmbeddedHost, key: str, entries: Entries, deadline: Deadli
         raise refusal
 
 
+def needs_approval(db: Connection, run: runs.Run, entries: Entries) -> bool:
+    name, guard = entries.program.name, entries.program.workflow.batch.approval
+    assert guard
+    # What once needed approval needs it again after a change, however few the rows.
+    was_asked = any(questions.of_guard(db, run_id, name) for run_id in (run.id, *entries.corrected_from))
+    lately = questions.admitted_lately(db, run.starter, name, time.time() - A_DAY)
+    return was_asked or lately + entries.count > guard.above
+
+
 def _pass_or_ask(
     db: Connection, run: runs.Run, asker_id: int, key: str, entries: Entries, passed: tuple[object, ...]
 ) -> tuple[Question | None, bool]:
@@ -104,10 +113,7 @@ def _pass_or_ask(
     granted = [q.about.row_count for q in asked if q.state == "approved" and q.about.edition == run.edition]
     left = sum(filter(None, granted)) - questions.approvals_used(db, run.id, name, run.edition)
     is_approved = None in granted or count <= left
-    # What once needed approval needs it again after a change, however few the rows.
-    was_asked = bool(asked) or any(questions.of_guard(db, earlier, name) for earlier in entries.corrected_from)
-    lately = questions.admitted_lately(db, run.starter, name, time.time() - A_DAY)
-    if is_approved or (lately + count <= guard.above and not was_asked):
+    if is_approved or not needs_approval(db, run, entries):
         if not entries.only_foreseen:
             questions.admit(db, run.id, name, run.edition, run.starter, count * (not is_approved), count * is_approved)
         journal.PUT.run(db, [passed])

@@ -39,3 +39,16 @@ CREATE TABLE parties (
     person TEXT NOT NULL,
     PRIMARY KEY (run_id, person)
 ) STRICT, WITHOUT ROWID;
+
+-- The DM that each approver is owed, or has had. It is stored before it leaves, so that nobody gets it twice.
+CREATE TABLE slack_requests (
+    question_id INTEGER NOT NULL,
+    person TEXT NOT NULL, -- empty, and out of reach, when the question has no approver at all
+    run_id INTEGER NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('owed', 'posted', 'attaching', 'sent', 'closed', 'out-of-reach')),
+    tried REAL,
+    channel TEXT,
+    ts TEXT,
+    PRIMARY KEY (question_id, person)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX slack_requests_by_state ON slack_requests (state, run_id, person);

@@ -56,4 +56,4 @@ def _card(scene: Scene, in_full: bool) -> Message:
         return upload.discarded(scene)
     if run.state == "draft":
         return upload.draft(scene, run, in_full=in_full)
-    return progress_card(run, scene.trouble, in_full=in_full)
+    return progress_card(run, scene.trouble, in_full=in_full, awaited=scene.awaited)

@@ -1,29 +1,14 @@
-"""What an approver is asked, and what the run's own card says of it."""
-
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+"""What an approver is asked."""
 
 from bot import wording
 from bot.slack.blocks import Block, button, buttons, context, labelled, modal, section, select, text_box
 from bot.slack.cards import parts, upload
-from bot.slack.cards.message import Message, message
+from bot.slack.cards.message import Message, message, notice
 from bot.slack.text import code, inert
 from bot.wording import count_of
-from engine.access import EVERYONE
 from engine.approvals import Asked
 from engine.values import File
 from engine.views import QuestionView
-
-PEOPLE_SHOWN = 8
-
-
-@dataclass(frozen=True)
-class Awaited:
-    """The approval that a draft will need, or those that a run is waiting for."""
-
-    count: int = 0
-    people: list[str] = field(default_factory=list)  # ids, or EVERYONE
-    out_of_reach: list[str] = field(default_factory=list)  # as `by` names them, where none of them can answer
 
 
 def request_message(asked: Asked) -> Message:
@@ -60,6 +45,11 @@ def files_of(asked: Asked) -> list[File]:
     return [file for file in given if isinstance(file, File)]
 
 
+def no_file(asked: Asked, why: str) -> Message:
+    starter = asked.run.record.starter
+    return notice(f":warning: I could not attach the file. {inert(why, 600)}\nAsk <@{starter}> for it.")
+
+
 def comment_form(asked: Asked) -> Block:
     return modal(
         "Answer with a comment",
@@ -72,30 +62,6 @@ def comment_form(asked: Asked) -> Block:
         submit="Answer",
         metadata=str(asked.question.id),
     )
-
-
-def awaiting(awaited: Awaited, *, is_draft: bool) -> Block | None:
-    return parts.titled("", _awaiting(awaited, is_draft))
-
-
-def _awaiting(awaited: Awaited, is_draft: bool) -> Iterator[str]:
-    if awaited.people:
-        names = ["anyone else, in my Home tab" if who == EVERYONE else f"<@{who}>" for who in awaited.people]
-        whom = (", " if awaited.count > 1 else " or ").join(names[:PEOPLE_SHOWN])
-        whom += f" and {len(names) - PEOPLE_SHOWN:,} more" * (len(names) > PEOPLE_SHOWN)
-        if is_draft:
-            yield f":raised_hand: *Start will ask for approval* from {whom}. No row runs until it is given."
-        else:
-            what = count_of(awaited.count, "approval") if awaited.count > 1 else "approval"
-            yield f":raised_hand: *Waiting for {what}* from {whom}"
-    if awaited.out_of_reach:
-        yield (
-            f":warning: *Nobody can give the approval that this needs.* It is for "
-            f"{inert(', '.join(awaited.out_of_reach), 300)} to answer, but an approver must be in this workspace, and "
-            "must not have uploaded or started the run. "
-            + ("Discard it" if is_draft else "Cancel it")
-            + ", then have someone else run it, or ask the workflow's owner to add an approver."
-        )
 
 
 def _title(asked: Asked) -> str:

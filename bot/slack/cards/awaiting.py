@@ -1,0 +1,36 @@
+"""What a run's own card says of its approvals."""
+
+from collections.abc import Iterator
+
+from bot.slack.blocks import Block
+from bot.slack.cards import parts
+from bot.slack.cards.scene import Awaited
+from bot.slack.text import inert
+from bot.wording import count_of
+from engine.access import EVERYONE
+
+PEOPLE_SHOWN = 8
+
+
+def awaiting(awaited: Awaited | None, *, is_draft: bool) -> Block | None:
+    return parts.titled("", _awaiting(awaited, is_draft)) if awaited else None
+
+
+def _awaiting(awaited: Awaited, is_draft: bool) -> Iterator[str]:
+    if awaited.people:
+        names = ["anyone else, in my Home tab" if who == EVERYONE else f"<@{who}>" for who in awaited.people]
+        whom = (", " if awaited.count > 1 else " or ").join(names[:PEOPLE_SHOWN])
+        whom += f" and {len(names) - PEOPLE_SHOWN:,} more" * (len(names) > PEOPLE_SHOWN)
+        if is_draft:
+            yield f":raised_hand: *Start will ask for approval* from {whom}. No row runs until it is given."
+        else:
+            what = count_of(awaited.count, "approval") if awaited.count > 1 else "approval"
+            yield f":raised_hand: *Waiting for {what}* from {whom}"
+    if awaited.out_of_reach:
+        yield (
+            f":warning: *Nobody can give the approval that this needs.* It is for "
+            f"{inert(', '.join(awaited.out_of_reach), 300)} to answer, but an approver must be in this workspace, and "
+            "must not have uploaded or started the run. "
+            + ("Discard it" if is_draft else "Cancel it")
+            + ", then have someone else run it, or ask the workflow's owner to add an approver."
+        )

@@ -1,0 +1,82 @@
+"""The DMs that put a question to each of its approvers."""
+
+import time
+from collections.abc import Mapping
+from sqlite3 import Connection
+from typing import NamedTuple
+
+
+class Request(NamedTuple):
+    question_id: int
+    person: str
+    run_id: int
+    state: str
+    tried: float | None
+    channel: str | None
+    ts: str | None
+
+
+def address(db: Connection, approvers: Mapping[tuple[int, int], list[str]]) -> set[int]:
+    """Takes the people for each (run, question), and gives the runs for which that is news."""
+    query = "INSERT OR IGNORE INTO slack_requests (question_id, person, run_id, state) VALUES (?, ?, ?, ?)"
+    return {
+        run_id
+        for (run_id, question_id), people in approvers.items()
+        for person in people or [""]
+        if db.execute(query, (question_id, person, run_id, "owed" if person else "out-of-reach")).rowcount
+    }
+
+
+def next_for_each(db: Connection, most_open: int) -> list[tuple[Request, bool]]:
+    """Each person's most pressing piece of work, and whether its question was withdrawn. The most pressing first.
+
+    Nobody has more than `most_open` unanswered DMs from one run.
+    """
+    query = f"""SELECT {", ".join(f"r.{column}" for column in Request._fields)}, q.state = 'withdrawn', min(
+            CASE WHEN q.state = 'withdrawn' THEN 3 WHEN q.state != 'open' THEN 0 WHEN q.text IS NULL THEN 1 ELSE 2 END
+            * 1e12 + q.id) AS rank
+        FROM slack_requests r CROSS JOIN questions q ON q.id = r.question_id
+        WHERE r.state IN ('owed', 'posted', 'attaching', 'sent') AND CASE
+            WHEN q.state != 'open' THEN r.tried IS NOT NULL
+            WHEN r.state != 'owed' THEN r.state != 'sent'
+            ELSE (r.run_id, r.person) NOT IN (
+                SELECT sent.run_id, person FROM slack_requests sent CROSS JOIN questions ON id = question_id
+                WHERE sent.state = 'sent' AND questions.state = 'open' GROUP BY 1, 2 HAVING count(*) >= ?) END
+        GROUP BY r.person ORDER BY rank"""
+    return [(Request(*row[:-2]), bool(row[-2])) for row in db.execute(query, (most_open,))]
+
+
+def begin(db: Connection, request: Request) -> None:
+    _change(db, request, "tried = coalesce(tried, ?)", time.time())
+
+
+def posted(db: Connection, request: Request, channel: str, ts: str) -> None:
+    _change(db, request, "state = 'posted', channel = ?, ts = ?", channel, ts)
+
+
+def move(db: Connection, request: Request, state: str) -> None:
+    _change(db, request, "state = ?", state)
+
+
+def _change(db: Connection, request: Request, assignments: str, *values: object) -> None:
+    query = f"UPDATE slack_requests SET {assignments} WHERE question_id = ? AND person = ?"
+    db.execute(query, (*values, request.question_id, request.person))
+
+
+def tidy(db: Connection) -> None:
+    """Forgets what is finished, and gives another try to each DM that Slack would not take."""
+    db.execute("UPDATE slack_requests SET state = 'owed' WHERE state = 'out-of-reach' AND person != '' AND ts IS NULL")
+    db.execute(
+        """DELETE FROM slack_requests WHERE NOT EXISTS (SELECT 1 FROM questions q WHERE q.id = question_id
+            AND (q.state = 'open' OR (tried IS NOT NULL AND slack_requests.state NOT IN ('closed', 'out-of-reach'))))"""
+    )
+
+
+def awaited(db: Connection, run_id: int) -> tuple[int, list[str], int | None]:
+    """Of a run's open questions: how many reach someone, whom they reach, and the first that reaches nobody."""
+    query = """SELECT id, group_concat(person, ' ') FILTER (WHERE r.state != 'out-of-reach')
+        FROM questions q CROSS JOIN slack_requests r ON question_id = id
+        WHERE q.run_id = ? AND q.state = 'open' GROUP BY id"""
+    reached: dict[int, str | None] = dict(db.execute(query, (run_id,)).fetchall())
+    people = {person for some in reached.values() for person in (some or "").split()}
+    return sum(map(bool, reached.values())), sorted(people), next((q for q, some in reached.items() if not some), None)
