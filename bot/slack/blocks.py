@@ -156,23 +156,23 @@ def fit(blocks: Iterable[Block | None], most: int = MESSAGE_BLOCKS, size: int = 
     """
     shown = [block for block in blocks if block and block.get("elements") != []]
     longest = 3000
-    while _size(shown[:most]) > size and longest > SHORTEST_CUT:
+    while size_of(shown[:most]) > size and longest > SHORTEST_CUT:
         longest = max(longest * 3 // 4, SHORTEST_CUT)
         shown = [_cut(block, longest) for block in shown]
-    if len(shown) <= most and _size(shown) <= size:
+    if len(shown) <= most and size_of(shown) <= size:
         return shown
     note = context("There is more than Slack can show here.")
-    room, kept = size - _size([note]), set[int]()
+    room, kept = size - size_of([note]), set[int]()
     controls_first = sorted(range(len(shown)), key=lambda at: at > 0 and shown[at]["type"] not in ("actions", "input"))
     for at in controls_first[: most - 1]:
-        room -= _size([shown[at]])
+        room -= size_of([shown[at]])
         if room < 0:
             break
         kept.add(at)
     return [*(shown[at] for at in sorted(kept)), note]
 
 
-def _size(blocks: list[Block]) -> int:
+def size_of(blocks: list[Block]) -> int:
     return len(json.dumps(blocks, ensure_ascii=False))
 
 

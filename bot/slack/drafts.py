@@ -110,6 +110,8 @@ class Drafts:
             if (request := await self._request(card, person)) is None:
                 await self._db.write(slack_cards.conclude, card_id, "ignored")
                 return
+            if request.file and not request.inputs and request.workflow in await self._engine.workflows.built_in():
+                raise Refused(f"Write the {request.workflow} that each row is to get.")
             run = (await self._engine.prepare(person, request, _draft_origin(card))).record
             if card.starts_itself:
                 await self._engine.start(person, run.code)
@@ -133,12 +135,12 @@ class Drafts:
             await self._store(card, request)
         if request.file and not request.workflow:
             sheet = SheetFile(self._engine.files.path(request.file), request.file.name)
-            request = await choose(self._engine, person, sheet, request, card.comment)
+            request = await choose(self._engine, person, sheet, request, card)
             await self._store(card, request)
         return request
 
     async def _download(self, card: Card, person: Person) -> RunRequest | None:
-        workflows, is_addressed = await self._engine.access.runnable_by(person), card.is_wanted
+        workflows, is_addressed = await self._engine.workflows.own(person), card.is_wanted
         if not is_addressed and not workflows:
             return None
         if " ".join(read_comment(card.comment).words).lower() in workflows:
@@ -155,7 +157,7 @@ class Drafts:
 
         try:
             await files.download(self._api, upload, sheet.path, most_bytes=MOST_BYTES)
-            return await keep(await choose(self._engine, person, sheet, RunRequest(""), card.comment))
+            return await keep(await choose(self._engine, person, sheet, RunRequest(""), card))
         except Undecided as undecided:
             if card.is_wanted or undecided.concerns_us:
                 await keep(undecided.request)
@@ -175,6 +177,8 @@ class Drafts:
         question = error.question if isinstance(error, Undecided) else Question.of(error)
         if card.request and (workflow := RunRequest.unpack(card.request).workflow):
             question = replace(question, is_private=await self._engine.workflows.is_private(workflow))
+            if workflow in await self._engine.workflows.built_in():
+                question = replace(question, to_write=[workflow])
         # After an outage, nobody knows whether the file was for Rowcall.
         state = "asking" if card.is_wanted or isinstance(error, PASSING) else "ignored"
         await self._db.write(slack_cards.conclude, card_id, state, None, question.pack())

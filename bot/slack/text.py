@@ -53,7 +53,7 @@ def code(text: str, most: int = 200) -> str:
 
 def code_block(text: str, most: int = 2900) -> str:
     """Anyone's text as a block to copy from."""
-    return f"```{truncate(_defuse(text), most - 6) or ' '}```"
+    return f"```{truncate(_defuse(text[:most]), most - 6) or ' '}```"
 
 
 def unpinging(text: str) -> str:

@@ -51,12 +51,12 @@ def test_options_mend_a_refused_upload_and_mistakes_stay_in_the_form(home, api, 
     wrong = {"Rows at once": "0", "Deadline": "soon", "Locale": "klingon", "Start time": 1000, "Run name": "{{"}
     assert len(office.submit(office.ben, wrong)["errors"]) == 5
     right = {"Rows at once": "1", "Deadline": "2h", "Locale": "en-GB", "Start time": None, "Run name": "n{{id}}"}
-    sources = {"Id: column": "Number (A)", "Name: or one value for all rows": "Anyone", "Owner": office.cleo}
+    sources = {"Column for “Id”": "Number (A)", "Or one “Name” for all rows": "Anyone", "Owner": office.cleo}
     assert not office.submit(office.ben, right | sources)
 
     _, form = open_options(office, "is ready", "from “Number”", "name=Anyone", "1 row at once", "2.0 h")
-    assert "not both" in str(office.submit(office.ben, {"Name: column": "Customer (B)"})["errors"])
-    office.submit(office.ben, {"Name: or one value for all rows": ""})
+    assert "not both" in str(office.submit(office.ben, {"Column for “Name”": "Customer (B)"})["errors"])
+    office.submit(office.ben, {"Or one “Name” for all rows": ""})
     office.press(office.cleo, office.ops, "Start", "from “Customer”")  # she owns it now
     office.wait_message(office.ops, "has finished", "2 succeeded")
     assert [request.json for request in api.requests] == [{"id": "1", "name": "Ana"}, {"id": "2", "name": "Bo"}]
@@ -70,7 +70,7 @@ def test_any_of_many_workflows_and_columns_can_be_chosen(home, api, office):
     office.upload(office.ben, office.ops, "wide.csv", content, "w000")
     office.click(office.ben, open_options(office)[1], "Workflow", "w119")
     office.wait(lambda: office.modals[office.ben][-1].control("Workflow")[1]["initial_option"]["value"] == "w119")
-    office.submit(office.ben, {"Id: column": "h999", "Name: column": "column-500"})
+    office.submit(office.ben, {"Column for “Id”": "h999", "Column for “Name”": "column-500"})
     office.press(office.ben, office.ops, "Start", "w119")
     office.wait_message(office.ops, "has finished")
     assert api.requests[0].json == {"id": "v999", "name": "v499"}
@@ -86,6 +86,19 @@ def test_a_run_with_a_start_time_waits_and_can_be_cancelled(home, api, office):
     office.press(office.ben, office.ops, "Cancel", "will start")
     office.wait_message(office.ops, "was cancelled", "2 cancelled")
     assert not api.requests
+
+
+def test_the_card_comes_alive_at_the_start_time(home, api, office):
+    home.workflow("w", SEND + "inputs: {at: datetime}")
+    api.hold()
+    office.start_bot()
+    office.upload(office.ben, office.ops, "people.csv", people(2), 'w at="2027-03-04 09:30"')
+    open_options(office)
+    office.submit(office.ben, {"Start time": int(time.time()) + 3})
+    office.press(office.ben, office.ops, "Start", "Not before", "`at=2027-03-04 09:30`")  # untouched, so as typed
+    office.with_button(office.ops, "Pause", "Running")
+    api.release()
+    office.wait_message(office.ops, "has finished", "2 succeeded")
 
 
 def test_a_form_that_is_saved_after_start_changes_nothing(home, api, office):
@@ -150,11 +163,11 @@ def test_the_home_tab_starts_approves_and_opens_runs(home, api, office):
     home.workflow("w", SEND + "batch: {approval: {by: [cleo@example.com]}}")
     office.start_bot()
     office.open_home(office.gus)
-    assert office.wait_home(office.gus, "None yet", "Ask an admin").buttons == ["Refresh"]
+    assert office.wait_home(office.gus, "Ask an admin").buttons == ["Refresh"]
     office.say(office.ben, office.dm(office.ben), "hello?")
     office.with_button(office.dm(office.ben), "Run a workflow", "Send me a spreadsheet")
     office.open_home(office.ben)
-    office.click(office.ben, office.wait_home(office.ben, "*w*"), "Run…")
+    office.click(office.ben, office.wait_home(office.ben, "None yet", "*w*"), "Run…")
     office.wait_modal(office.ben, "No spreadsheet?")
     office.submit(office.ben, {"Id": "1", "Name": "Ana"})
     office.wait_message(office.dm(office.ben), "Waiting for approval")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bot.slack.blocks import Block, button, buttons, context, header, home, section
+from bot.slack.blocks import Block, button, buttons, context, divider, header, home, section
 from bot.slack.cards import lookups, parts
 from bot.slack.cards.approval import request_blocks
 from bot.slack.cards.message import Message, message
@@ -37,10 +37,9 @@ def home_tab(approvals: list[Asked], runs: list[RunView], workflows: list[Checke
                 button("Refresh", "refresh"),
             ),
             *_approvals(approvals),
-            header("Your runs"),
-            *_runs(runs),
-            header("What you may run"),
+            *(_runs(runs) if runs or workflows else ()),
             *_workflows(workflows),
+            divider(),
             _commands(),
         ]
     )
@@ -48,7 +47,7 @@ def home_tab(approvals: list[Asked], runs: list[RunView], workflows: list[Checke
 
 def _approvals(approvals: list[Asked]) -> Iterator[Block]:
     if approvals:
-        yield header("Waiting for your approval")
+        yield from (divider(), header("Waiting for your approval"))
     for asked in approvals[:APPROVALS_SHOWN]:
         yield from request_blocks(asked)
     if len(approvals) > APPROVALS_SHOWN:
@@ -56,6 +55,7 @@ def _approvals(approvals: list[Asked]) -> Iterator[Block]:
 
 
 def _runs(runs: list[RunView]) -> Iterator[Block]:
+    yield from (divider(), header("Your runs"))
     if not runs:
         yield context("None yet. Drop a spreadsheet into the *Messages* tab above, or into a channel that I am in.")
     for run in runs:
@@ -64,6 +64,7 @@ def _runs(runs: list[RunView]) -> Iterator[Block]:
 
 
 def _workflows(workflows: list[Checked]) -> Iterator[Block]:
+    yield from (divider(), header("What you may run"))
     if not workflows:
         yield section(lookups.NO_WORKFLOWS)
     for one in workflows[:WORKFLOWS_SHOWN]:

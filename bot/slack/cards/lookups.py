@@ -34,7 +34,9 @@ def workflow_line(one: Checked) -> str:
     if one.needs is None:
         return f"{heading}\n:warning: It has errors, and cannot run. {parts.command(f'show {one.name}')} lists them."
     names = sorted(one.needs.names)
-    return f"{heading}\n{' '.join(code(name, 40) for name in names[:12])}{' …' * (len(names) > 12)}"
+    return (
+        f"{heading}\n{'Uses ' * bool(names)}{' '.join(code(name, 40) for name in names[:12])}{' …' * (len(names) > 12)}"
+    )
 
 
 def outline(name: str, text: str) -> Message:

@@ -8,6 +8,7 @@ from bot.slack.blocks import Block, section
 from bot.slack.manifest import COMMAND
 from bot.slack.text import code, inert
 from bot.wording import count_of
+from engine.runs.top_level import UPLOAD_STEP
 from engine.views import BatchView, RunView, StepView
 from storage.batches import Cause
 
@@ -110,7 +111,11 @@ def step_line(step: StepView) -> str:
 
 def reason(run: RunView) -> str | None:
     """Why it paused or failed, unless the rows' own errors say so."""
-    return None if run.is_upload and run.has_ended and any(b.errors for b in run.batches) else run.record.reason
+    was_stopped = run.state == "failed" and run.tally.cancelled  # by a refusal or a deadline, whatever its bad rows
+    rows_say_why = run.is_upload and run.has_ended and any(b.errors for b in run.batches) and not was_stopped
+    if rows_say_why or not run.record.reason:
+        return None
+    return run.record.reason.removeprefix(f"{UPLOAD_STEP}: ") if run.is_upload else run.record.reason
 
 
 def run_value(run: RunView) -> str:

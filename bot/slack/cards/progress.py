@@ -20,7 +20,8 @@ _HEADINGS = {"running": "Running", "paused": "Paused:", "cancelling": "Cancellin
 def progress_card(
     run: RunView, trouble: str | None = None, *, in_full: bool, awaited: Awaited | None = None
 ) -> Message:
-    title = f"{_HEADINGS.get(run.state, 'Finished:')} {parts.subject(run)}"
+    is_held = run.state == "running" and any(one.text is None and one.row is None for one in run.questions)
+    title = f"{'On hold:' if is_held else _HEADINGS.get(run.state, 'Finished:')} {parts.subject(run)}"
     mark = ":checkered_flag:" if run.has_ended else MARKS[run.state]
     if begins := parts.begins(run):
         mark, title = ":alarm_clock:", f"{parts.subject(run)} will start {begins}"
@@ -30,7 +31,7 @@ def progress_card(
         title,
         section(f"{mark} {title}" + (f"\n>{inert(' '.join(why.split()), 600)}" if why else "")),
         section(f":rotating_light: Waiting, since nothing can be stored: {inert(trouble or '')}") if stuck else None,
-        awaiting(awaited, is_draft=False),
+        awaiting(awaited, is_draft=False, in_full=in_full),
         None if run.is_upload else parts.titled("", _steps(run)),
         *(block for batch in run.batches[-BATCHES_SHOWN:] for block in parts.batch_blocks(run, batch, in_full)),
         parts.nested(run),
@@ -55,6 +56,8 @@ def pause_alert(run: RunView, *, in_full: bool) -> Message:
 
 def _starter(run: RunView) -> str:
     starter = run.record.starter
+    if (origin := run.record.origin or "").startswith("schedule:"):
+        return f"started by <@{starter}>'s schedule {origin.split(':')[1]}"
     return f"started by <@{starter}>" if starter.startswith(("U", "W")) else f"started from the {inert(starter)}"
 
 

@@ -26,6 +26,7 @@ class Scene:
     trouble: str | None = None
     repeated_by_retry: list[str] = field(default_factory=list)
     awaited: Awaited | None = None
+    is_built_in: bool = False  # known only of a draft
 
     @property
     def starter(self) -> str:

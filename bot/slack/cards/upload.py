@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from bot import wording
 from bot.slack.blocks import Block, button, buttons, confirmation, context, section, select
 from bot.slack.cards.awaiting import awaiting
+from bot.slack.cards.composed import first_message
 from bot.slack.cards.message import Message, message, notice
 from bot.slack.cards.parts import dotted, moment, titled
 from bot.slack.cards.question import Question
@@ -35,14 +36,15 @@ def asking(scene: Scene, question: Question, *, in_full: bool) -> Message:
     if not in_full:
         return notice(f":lock: {_file(scene)} is not ready to run. I told <@{scene.card.person}> more by DM.")
     turn = _turn(scene)
-    title = f":page_facing_up: {_file(scene)}" if question.choices else f":warning: {_file(scene)} cannot run yet"
+    has_way = question.choices or question.to_write
+    title = f":page_facing_up: {_file(scene)}" if has_way else f":warning: {_file(scene)} cannot run yet"
     labels = [f"{sample} ({value})" if sample else value for value, sample in question.choices.items()]
     choices = [(f"{turn}:{position}", shorten(label, 60)) for position, label in enumerate(labels[:MOST_CHOICES])]
     unlisted = (
         f" Only the first {MOST_CHOICES} are listed here. *Options* has them all." if len(labels) > MOST_CHOICES else ""
     )
     if not choices:
-        answers = [button("Check again", "check-again", turn)]
+        answers = [] if question.to_write else [button("Check again", "check-again", turn)]
     elif len(choices) > MOST_BUTTONS:
         answers = [select("answer", choices, placeholder=f"Choose the {question.option}")]
     else:
@@ -70,8 +72,8 @@ def draft(scene: Scene, run: RunView, *, in_full: bool) -> Message:
         title,
         section(f":page_facing_up: {title}"),
         context(dotted(count_of(report.total, "row"), *(str(fact) for fact in source if fact))),
-        titled("*What Start will do*", _plan(run, forecast, report if in_full else None)),
-        titled(f"*Row {forecast.first_row}, as an example*", _first_row(forecast)) if in_full else None,
+        titled("*What Start will do*", _plan(run, forecast, report if in_full and not scene.is_built_in else None)),
+        _example(scene, run, forecast) if in_full else None,
         _bad_cells(run, report, in_full),
         _past(scene, run, forecast),
         _changed(scene, forecast) if in_full else None,
@@ -129,6 +131,12 @@ def _plan(run: RunView, forecast: Forecast, report: Report | None) -> Iterator[s
             yield f"Taking {', '.join(columns[:LINES_SHOWN])}{'…' * (len(columns) > LINES_SHOWN)}"
         if inputs := [code(f"{name}={wording.value(value)}", 100) for name, value in run.request.inputs.items()]:
             yield f"With {' '.join(inputs)}"
+
+
+def _example(scene: Scene, run: RunView, forecast: Forecast) -> Block | None:
+    if scene.is_built_in:
+        return first_message(_turn(scene), run.workflow, forecast)
+    return titled(f"*Row {forecast.first_row}, as an example*", _first_row(forecast))
 
 
 def _first_row(forecast: Forecast) -> list[str]:

@@ -83,6 +83,11 @@ def value_of(entered: Any, declared: Input, zone: ZoneInfo) -> Value:
     return declared.convert(entered)
 
 
+def epoch_of(value: Value, declared: Input, zone: ZoneInfo) -> int | None:
+    moment = _typed(declared, value)
+    return int(moment.replace(tzinfo=moment.tzinfo or zone).timestamp()) if isinstance(moment, dt.datetime) else None
+
+
 def label_of(name: str) -> str:
     words = name.replace("-", " ").replace("_", " ")
     return words[:1].upper() + words[1:]
@@ -108,8 +113,7 @@ def _element(field_id: str, declared: Input, zone: ZoneInfo, value: Value) -> Bl
     if declared.type == "date":
         return blocks.date_picker(field_id, text if isinstance(value, dt.date) else None)
     if declared.type == "datetime" and not choices:
-        moment = value.replace(tzinfo=value.tzinfo or zone) if isinstance(value, dt.datetime) else None
-        return blocks.moment_picker(field_id, moment.timestamp() if moment else None)
+        return blocks.moment_picker(field_id, epoch_of(value, declared, zone))
     if declared.type == "user" and "@" not in text:
         return blocks.person_picker(field_id, text if text.isalnum() and text.isupper() else None)
     example = f"One of {', '.join(choices)}" if choices else _EXAMPLES.get(declared.type, "")

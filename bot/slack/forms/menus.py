@@ -1,16 +1,19 @@
 """Fields that stay usable however many workflows, columns or inputs there are."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
 
 from bot.slack import blocks
 from bot.slack.blocks import MOST_OPTIONS, Block, Choice
+from bot.wording import count_of
 from engine.errors import shorten
 from engine.workflow.needs import Needs
 from engine.workflow.types import Input
 
 LONGEST_VALUE = 150
 _OPTION_SIZE = 80  # the characters around an option's label and value
+_NOTE_SIZE = 1_000
 
 
 def one_of(field_id: str, choices: Sequence[Choice], chosen: str | None, placeholder: str, room: int) -> Block:
@@ -30,8 +33,20 @@ def one_of(field_id: str, choices: Sequence[Choice], chosen: str | None, placeho
 
 
 def workflow_field(field_id: str, workflows: Sequence[str], chosen: str) -> Block:
-    menu = one_of(field_id, [(name, name) for name in workflows], chosen, "Which workflow?", 30_000)
+    menu = one_of(field_id, [(name, name) for name in workflows], chosen, "Which workflow?", 28_000)
     return blocks.labelled("Workflow", menu, live=True)
+
+
+def room_beside(fixed: Iterable[Block | None]) -> int:
+    return blocks.VIEW_SIZE - blocks.size_of([block for block in fixed if block]) - _NOTE_SIZE
+
+
+def as_many_as_fit(inputs: Sequence[list[Block]], total: int, room: int) -> list[Block]:
+    """The fields of the first inputs, and a note if some of the `total` are left out."""
+    sizes = accumulate(map(blocks.size_of, inputs))
+    shown = [fields for fields, size in zip(inputs, sizes, strict=True) if size <= room]
+    note = blocks.context(f"Slack has no room for {count_of(total - len(shown), 'more input')}. Give those as columns.")
+    return [*chain(*shown), *([note] if len(shown) < total else [])]
 
 
 def id_for(*parts: str) -> str:

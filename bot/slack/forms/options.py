@@ -11,9 +11,8 @@ from zoneinfo import ZoneInfo
 from bot.slack import blocks
 from bot.slack.blocks import Block, Choice, context, header, labelled, section, text_box
 from bot.slack.forms.fields import Entries, field, label_of
-from bot.slack.forms.menus import LONGEST_VALUE, id_for, one_of, workflow_field
+from bot.slack.forms.menus import LONGEST_VALUE, as_many_as_fit, id_for, one_of, room_beside, workflow_field
 from bot.slack.text import inert
-from bot.wording import count_of
 from engine.errors import Refused, shorten
 from engine.names import field_name, name_of
 from engine.request import RunRequest
@@ -30,9 +29,8 @@ from engine.workflow.types import Input
 TITLE = "Options"
 WORKFLOW, SHEET, HEADER_ROW = "reread:workflow", "reread:sheet", "reread:header-row"
 MOST_NAMES = 30
-_ROOM_FOR_COLUMNS = 24_000
 _NOT_IN_CELLS = ("file", "template")
-_ROWS = [("hidden", "Hidden and filtered-out rows"), ("again", "Rows already done by an earlier upload, a second time")]
+_ROWS = [("hidden", "Hidden and filtered-out rows"), ("again", "Rows that were already done (they are done twice)")]
 
 
 class Drawn(NamedTuple):
@@ -62,16 +60,16 @@ def options_form(options: Options, card_id: int, turn: int, zone: ZoneInfo) -> B
     request, found = options.request, options.found
     drawn = Drawn(card_id, turn, found.header_row, id_for(*found.columns)) if found else Drawn(card_id, turn)
     name = inert(request.file.name if request.file else "", 120)
+    top = [
+        context(f"Saving checks *{name}* again. Nothing runs until you press *Start* on its card."),
+        section(f":warning: {inert(options.problem, 600)}") if options.problem else None,
+        workflow_field(WORKFLOW, options.workflows, request.workflow),
+        *_reading(options),
+    ]
+    running = list(_running(options))
     return blocks.modal(
         TITLE,
-        [
-            context(f"Saving checks *{name}* again. Nothing runs until you press *Start* on its card."),
-            section(f":warning: {inert(options.problem, 600)}") if options.problem else None,
-            workflow_field(WORKFLOW, options.workflows, request.workflow),
-            *_reading(options),
-            *_sources(options, drawn, zone),
-            *_running(options),
-        ],
+        [*top, *_sources(options, drawn, zone, room_beside([*top, *running])), *running],
         callback_id="options",
         submit="Save",
         close="Cancel",
@@ -85,7 +83,7 @@ def _reading(options: Options) -> Iterator[Block]:
         sheets = [(name, name) for name in found.sheets] if found else []
         menu = one_of(SHEET, sheets, found.sheet if found else reading.sheet, "The sheet's name", 6_000)
         yield labelled("Sheet", menu, optional=True, live=True)
-    guess = f"Found by itself: row {found.header_row}" if found else "A row number"
+    guess = f"Automatic: row {found.header_row}" if found else "A row number"
     yield labelled(
         "Header row",
         text_box(HEADER_ROW, "" if reading.header_row is None else str(reading.header_row), guess),
@@ -95,35 +93,32 @@ def _reading(options: Options) -> Iterator[Block]:
     )
 
 
-def _sources(options: Options, drawn: Drawn, zone: ZoneInfo) -> Iterator[Block]:
+def _sources(options: Options, drawn: Drawn, zone: ZoneInfo, room: int) -> list[Block]:
     """For each input a menu of columns, and where the sheet has no column for it, a field for one value."""
     request, inputs = options.request, options.inputs
-    if not inputs:
-        return
     columns = options.found.columns if options.found else []
     layout, choices = Layout(columns, may_be_results=False), _column_choices(columns)
     by_name = {name: layout.called(name) for name in inputs}
     given = {field_name(name): value for name, value in request.inputs.items()}
     names = sorted(inputs, key=lambda name: (bool(by_name[name]), not inputs[name].required))[:MOST_NAMES]
-    yield header("Where each value comes from")
-    for name in names:
-        declared, held = inputs[name], by_name[name]
+
+    def fields(name: str) -> Iterator[Block]:
+        declared, held, value = inputs[name], by_name[name], given.get(name)
         if in_cells := declared.type not in _NOT_IN_CELLS:
-            guess = f"Found by itself: {choices[held[0]][1]}" if len(held) == 1 else "Which column?"
-            chosen, room = request.reading.mapping.get(name), _ROOM_FOR_COLUMNS // len(names)
-            menu = one_of(column_id(request.workflow, name, drawn), choices, chosen, guess, room)
-            is_lacking = not held and not chosen and declared.required and name not in given
-            hint = "The sheet has no column of this name. Pick one, or give one value below. " * is_lacking
+            guess = f"Automatic: {choices[held[0]][1]}" if len(held) == 1 else "Which column?"
+            chosen = request.reading.mapping.get(name)
+            menu = one_of(column_id(request.workflow, name, drawn), choices, chosen, guess, room // 2 // len(names))
+            is_lacking = not held and not chosen and declared.required and value is None
+            hint = "The sheet has no column of this name. Pick one, or give a value below. " * is_lacking
             hint += "Type its header, or column-3 for the third." * (menu["type"] == "plain_text_input")
-            yield labelled(f"{label_of(name)}: column", menu, hint=hint, optional=True)
-        if not held or name in given or not in_cells:
-            label = f"{name}: or one value for all rows" if in_cells else name
-            kept = f"If left empty: {file.name}." if isinstance(file := given.get(name), File) else ""
-            yield field(
-                id_for(request.workflow, name), label, declared, zone, given.get(name), optional=True, hint=kept
-            )
-    if more := len(inputs) - len(names):
-        yield context(f"Slack has no room for {count_of(more, 'more input')}. Those are found by their headers.")
+            yield labelled(f"Column for “{label_of(name)}”", menu, hint=hint, optional=True)
+        if not held or value is not None or not in_cells:
+            label = f"Or one “{label_of(name)}” for all rows" if in_cells else name
+            kept = f"If left empty: {value.name}." if isinstance(value, File) else ""
+            yield field(id_for(request.workflow, name), label, declared, zone, value, optional=True, hint=kept)
+
+    shown = as_many_as_fit([list(fields(name)) for name in names], len(inputs), room)
+    return [header("Where each value comes from"), *shown] if shown else []
 
 
 def column_id(workflow: str, name: str, drawn: Drawn) -> str:
@@ -150,8 +145,12 @@ def _running(options: Options) -> Iterator[Block]:
     yield header("How it runs")
     for label, element, hint in (
         ("Also run", blocks.checkboxes("rows", _ROWS, ticked), ""),
-        ("Start time", blocks.moment_picker("start-at", request.start_at), "After Start, it waits until then."),
-        ("Deadline", text_box("deadline", deadline, "30m, 2h or 1d"), "How long the whole run may take."),
+        (
+            "Start time",
+            blocks.moment_picker("start-at", request.start_at),
+            "Press Start as usual. The run then waits until this time.",
+        ),
+        ("Deadline", text_box("deadline", deadline, "30m, 2h or 1d"), "The run stops when it has taken this long."),
         (
             "Rows at once",
             text_box("concurrency", str(request.concurrency or ""), "As the workflow says, or 10"),

@@ -8,9 +8,8 @@ from bot.slack.blocks import Block, context, divider, file_picker, labelled, mod
 from bot.slack.cards import parts
 from bot.slack.cards.lookups import NO_WORKFLOWS
 from bot.slack.forms.fields import field
-from bot.slack.forms.menus import id_for, inputs_of, workflow_field
+from bot.slack.forms.menus import as_many_as_fit, id_for, inputs_of, room_beside, workflow_field
 from bot.slack.text import inert
-from bot.wording import count_of
 from engine.workflows import Checked
 
 TITLE = "Run a workflow"
@@ -22,20 +21,20 @@ def start_form(workflows: Sequence[str], chosen: Checked | None, channel: str, z
     if not workflows:
         return modal(TITLE, [section(NO_WORKFLOWS)])
     name = chosen.name if chosen else ""
+    top = [
+        workflow_field(WORKFLOW, workflows, name),
+        context(inert(chosen.description, 500)) if chosen and chosen.description else None,
+        labelled(
+            "Spreadsheet",
+            file_picker(SHEET),
+            hint="The workflow runs once for each row, after you have seen the check and pressed Start. "
+            "The file stays private: the channel gets only counts.",
+            optional=True,
+        ),
+    ]
     return modal(
         TITLE,
-        [
-            workflow_field(WORKFLOW, workflows, name),
-            context(inert(chosen.description, 500)) if chosen and chosen.description else None,
-            labelled(
-                "Spreadsheet",
-                file_picker(SHEET),
-                hint="To run it for each row. You see a check of every row before anything runs. "
-                "The file stays private: the channel gets only counts.",
-                optional=True,
-            ),
-            *(_inputs(chosen, zone) if chosen else ()),
-        ],
+        [*top, *(_inputs(chosen, zone, room_beside(top)) if chosen else ())],
         callback_id="start",
         submit="Run",
         close="Cancel",
@@ -43,7 +42,7 @@ def start_form(workflows: Sequence[str], chosen: Checked | None, channel: str, z
     )
 
 
-def _inputs(chosen: Checked, zone: ZoneInfo) -> Iterator[Block]:
+def _inputs(chosen: Checked, zone: ZoneInfo, room: int) -> Iterator[Block]:
     if chosen.needs is None:
         yield section(f":warning: It has errors, and cannot run. {parts.command(f'show {chosen.name}')} lists them.")
         return
@@ -56,9 +55,8 @@ def _inputs(chosen: Checked, zone: ZoneInfo) -> Iterator[Block]:
         "*No spreadsheet?* Fill these in, and *Run* starts it once, straight away.\n"
         "With a spreadsheet, fill in only what it has no column for."
     )
-    names = list(inputs) if len(inputs) <= MOST_FIELDS else sorted(inputs, key=lambda name: not inputs[name].required)
-    for name in names[:MOST_FIELDS]:
-        hint = "Needed, here or as a column." if inputs[name].required else ""
-        yield field(id_for(chosen.name, name), name, inputs[name], zone, optional=True, hint=hint)
-    if more := len(names[MOST_FIELDS:]):
-        yield context(f"Slack has no room for {count_of(more, 'more input')}. Give those as columns.")
+    fields = []
+    for name in sorted(inputs, key=lambda name: not inputs[name].required)[:MOST_FIELDS]:
+        hint = "Needed, unless the spreadsheet has this column." * inputs[name].required
+        fields.append([field(id_for(chosen.name, name), name, inputs[name], zone, optional=True, hint=hint)])
+    yield from as_many_as_fit(fields, len(inputs), room)

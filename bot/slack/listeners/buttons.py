@@ -15,7 +15,7 @@ from bot.slack.cards.parts import plain_counts
 from bot.slack.cards.question import Question
 from bot.slack.cards.upload import TRIAL_ROWS
 from bot.slack.context import Asker, Context
-from bot.slack.listeners import approvals, authoring, home, inspecting, options, starting
+from bot.slack.listeners import approvals, authoring, composing, home, inspecting, options, starting
 from bot.slack.listeners.submissions import Form
 from engine.access import Forbidden
 from engine.engine import Engine
@@ -125,6 +125,7 @@ ACTIONS: dict[str, Action] = {
     "workflow-text": authoring.download_text,
     "audit-log": authoring.download_audit,
     "answer": _answer,
+    "compose": composing.open_compose,
     "dismiss": _dismiss,
     "check-again": _changing(),
     "again": _changing(again=True),
@@ -156,6 +157,7 @@ ACTIONS: dict[str, Action] = {
 }
 FORMS: dict[str, Form] = {
     "settle": _settle,
+    "compose": composing.preview,
     "options": options.save,
     "start": starting.submit,
     "inspect": inspecting.show_row,

@@ -7,7 +7,7 @@ from bot.slack import files
 from bot.slack.blocks import Block, modal, section
 from bot.slack.context import Asker, Context
 from bot.slack.failures import SlackSaidNo
-from bot.slack.forms.fields import Entries, value_of
+from bot.slack.forms.fields import Entries, epoch_of, value_of
 from bot.slack.forms.menus import id_for
 from bot.slack.text import inert
 from engine.errors import RowcallError
@@ -40,14 +40,17 @@ async def entered_inputs(
 ) -> Fields:
     """Raises FieldErrors, for these and all fields checked earlier. What the form did not show stays as `before`."""
     values, uploads = {name: value for name, value in before.items() if name in inputs}, {}
+    zone = context.engine.settings.timezone
     for name, declared in inputs.items():
         if (field_id := id_for(workflow, name)) not in entries:
             continue
         if declared.type == "file":
             uploads[name] = entries[field_id]
             continue
+        if declared.type == "datetime" and entries[field_id] == epoch_of(values.get(name), declared, zone) is not None:
+            continue  # it would come back with a time zone that it may not have had
         with entries.checking(field_id):
-            values[name] = value_of(entries[field_id], declared, context.engine.settings.timezone)
+            values[name] = value_of(entries[field_id], declared, zone)
             if declared.type == "template":
                 Template(values[name] or "")
     entries.require_valid()

@@ -49,7 +49,7 @@ async def send_steps(context: Context, asker: Asker, value: str) -> None:
     def write(path: Path) -> None:
         path.write_text(text(), encoding="utf-8", errors="replace")
 
-    await context.hand_over(asker, f"{value}.txt", partial(asyncio.to_thread, write))
+    await context.hand_over(asker, f"{value}.txt", lambda path: asyncio.to_thread(write, path))
 
 
 async def hand_over_results(context: Context, asker: Asker, run: RunView) -> bool:
@@ -75,7 +75,7 @@ async def template(context: Context, asker: Asker, typed: Typed) -> None:
 
         write_template(path, needs.declared, needs.implied)
 
-    await context.hand_over(asker, f"{name}-template.xlsx", partial(asyncio.to_thread, write))
+    await context.hand_over(asker, f"{name}-template.xlsx", lambda path: asyncio.to_thread(write, path))
 
 
 async def table(context: Context, asker: Asker, typed: Typed) -> None:

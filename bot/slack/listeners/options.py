@@ -20,7 +20,7 @@ MOVED_ON = "This upload has been started, discarded or changed meanwhile, so its
 
 
 async def open_options(context: Context, asker: Asker, value: str) -> None:
-    card, request = await _upload(context, asker, *map(int, value.split(":")))
+    card, request = await changeable(context, asker, *map(int, value.split(":")))
     await open_form(context, asker, form.TITLE, lambda: _drawn(context, asker, card, request))
 
 
@@ -28,14 +28,14 @@ async def reread(context: Context, asker: Asker, value: str) -> None:
     """Another workflow has other inputs, and another sheet or header row has other columns."""
     if asker.view:
         drawn, entries = Drawn.of(asker.view["private_metadata"]), Entries(asker.view)
-        card, request = await _upload(context, asker, drawn.card_id, drawn.turn)
+        card, request = await changeable(context, asker, drawn.card_id, drawn.turn)
         request = replace(form.with_reading(request, entries), workflow=entries[form.WORKFLOW] or "")
         await redraw(context, asker.view, await _drawn(context, asker, card, request))
 
 
 async def save(context: Context, asker: Asker, view: dict[str, Any]) -> None:
     drawn, entries = Drawn.of(view["private_metadata"]), Entries(view)
-    card, request = await _upload(context, asker, drawn.card_id, drawn.turn)
+    card, request = await changeable(context, asker, drawn.card_id, drawn.turn)
     with entries.checking(form.WORKFLOW):
         runnable = await context.engine.workflows.runnable(asker.person, entries[form.WORKFLOW] or "")
     entries.require_valid()
@@ -54,7 +54,7 @@ async def save(context: Context, asker: Asker, view: dict[str, Any]) -> None:
         raise Refused(MOVED_ON)
 
 
-async def _upload(context: Context, asker: Asker, card_id: int, turn: int) -> tuple[Card, RunRequest]:
+async def changeable(context: Context, asker: Asker, card_id: int, turn: int) -> tuple[Card, RunRequest]:
     card = await context.drafts.card_for(asker.person, card_id)
     is_draft = (
         card.state == "ready" and card.run_id and (await context.engine.records.run(card.run_id)).state == "draft"

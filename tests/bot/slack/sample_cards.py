@@ -81,8 +81,9 @@ def samples():
         found=report(hidden=4, identical=2, blanks={"note": 17}, sheets=["March", "April"], notes=["Read as en-GB."]),
         foreseen=forecast(past=past, changed={"amount": ["refund"]}),
     )
+    query = {"queries": [{"sql": "SELECT 1", "values": [], "names": []}]}
     steps = [
-        StepView("fetch", "sql", "succeeded", started=1, seconds=0.4, inputs={"query": "SELECT 1"}, outputs={"n": 1}),
+        StepView("fetch", "sql", "succeeded", started=1, seconds=0.4, inputs=query, outputs={"n": 1}),
         StepView("rows", "for-each", "running", started=2),
         StepView("tell", "email", "pending"),
     ]

@@ -29,7 +29,11 @@ def asked(view, text=None):
 
 
 def samples():
-    inputs = {"order-id": Input(), "amount": Input(type="decimal"), "reason": Input(one_of=["late"], default="late")}
+    inputs = {
+        "order-id": Input(),
+        "amount": Input(type="decimal"),
+        "reason": Input.model_construct(one_of=["late"], default="late"),
+    }
     refunds = Checked("refunds", "", "Refund an order, and tell the customer", [], Needs(inputs))
     welcome = Checked("welcome", "", "Greet a new customer", [], Needs(implied={"email", "first-name"}))
     running = run("running", batch(tally(pending=301, succeeded=487, failed=12), [CLOSED]))

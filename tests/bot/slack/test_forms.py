@@ -50,8 +50,8 @@ def test_every_sample_is_valid_and_has_its_handlers():
         (Input(type="decimal"), Decimal("9.50"), "plain_text_input"),
         (Input(type="integer"), 0, "plain_text_input"),
         (Input(type="boolean"), False, "static_select"),
-        (Input(type="integer", one_of=[1, 2]), 2, "static_select"),
-        (Input(one_of=[f"c{n}" for n in range(101)]), "c100", "plain_text_input"),
+        (Input.model_construct(type="integer", one_of=[1, 2]), 2, "static_select"),
+        (Input.model_construct(one_of=[f"c{n}" for n in range(101)]), "c100", "plain_text_input"),
         (Input(type="date"), dt.date(2027, 3, 4), "datepicker"),
         (Input(type="datetime"), dt.datetime(2027, 7, 4, 9, 30, tzinfo=ZONE), "datetimepicker"),
         (Input(type="user"), "U012345678", "users_select"),
@@ -77,7 +77,9 @@ def test_any_amount_of_any_text_fits_slack_pings_nobody_and_keeps_the_fields(see
     def declared():
         choices = [text()[: rng.choice([70, 900])] for _ in range(3)], [f"{n}{'c' * 60}" for n in range(100)], None
         kind = rng.choice(get_args(TypeName))
-        return Input(type=kind, description=text(), one_of=rng.choice(choices) if kind == "text" else None)
+        return Input.model_construct(
+            type=kind, description=text(), one_of=rng.choice(choices) if kind == "text" else None
+        )
 
     needs = Needs({f"in-{n}" + "n" * rng.choice([0, 300]): declared() for n in range([3, 25, 200][seed % 3])})
     workflows = [Checked(f"w{n}" + "w" * [0, 60, 200][seed // 4], "", text(), [], needs) for n in range(200)]
@@ -106,6 +108,7 @@ def test_any_amount_of_any_text_fits_slack_pings_nobody_and_keeps_the_fields(see
     for message in (*messages, lookups.row_status(row), lookups.workflow_list(workflows)):
         assert violations(message.body, "message") == [] and not pings(message.body)
 
+    assert "more than Slack can show" not in str([options, start, home])
     assert {"reread:workflow", "reread:header-row", "rows", "start-at", "owner"} <= fields_in(options).keys()
     assert "sheet" in fields_in(start) and "row" in fields_in(opened)
     menu = fields_in(start)["pick-workflow"]
