@@ -54,6 +54,11 @@ def is_group(who: str) -> bool:
     return who != EVERYONE and "@" not in who[1:] and who[:1] not in "UW"
 
 
+def _someone_elses(thing: str, address: str, asker: Person) -> Forbidden:
+    whose = f"{address}'s. Ask them, or" if asker.is_member else "not yours. Ask"
+    return Forbidden(f"{thing} is {whose} an admin.")
+
+
 class Access:
     def __init__(self, settings: Settings, library: Library, directory: Directory | None) -> None:
         self._settings = settings
@@ -149,8 +154,7 @@ class Access:
         if person is TERMINAL or person.id == run.starter or await self.is_among(person, [run.owner]):
             return
         if not await self.may_edit(person, await self.rights(run.workflow)):
-            whose = f"{run.starter_address}'s. Ask them, or" if person.is_member else "not yours. Ask"
-            raise Forbidden(f"Run {run.code} is {whose} an admin.")
+            raise _someone_elses(f"Run {run.code}", run.starter_address, person)
 
     async def may_manage(self, person: Person, schedule: Schedule) -> bool:
         """To see or remove it."""
@@ -158,7 +162,7 @@ class Access:
 
     async def require_managing(self, person: Person, schedule: Schedule) -> None:
         if not await self.may_manage(person, schedule):
-            raise Forbidden(f"Schedule {schedule.id} is {schedule.creator_address}'s. Ask them, or an admin.")
+            raise _someone_elses(f"Schedule {schedule.id}", schedule.creator_address, person)
 
     async def answerers(self, approvers: list[str], parties: list[str]) -> list[str]:
         """The ids of all who may answer. EVERYONE stays as it is."""

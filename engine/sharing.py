@@ -51,7 +51,7 @@ class Sharing:
                 f"No person or user group is called '{shorten(who)}'. Mention them with @, or type {EVERYONE}."
             )
         grant = Grant(listed.name, bool(listed.upload), level, who)
-        await self._db.write(change_grants, by, add=[grant], label=person and person.address)
+        await self._db.write(change_grants, by, add=[grant], label=person.address if person else None)
         caveat = None
         if level == "edit" and not listed.upload:
             caveat = "It is one of Rowcall's own files, so nobody can change its text from Slack."
@@ -69,7 +69,7 @@ class Sharing:
         if theirs := [grant for grant in given if await self._is_same(grant.who, who, person)]:
             if any(grant.level == "edit" for grant in theirs):
                 await self._access.require_delegating(by, listed.name)
-            await self._db.write(change_grants, by, remove=theirs, label=person and person.address)
+            await self._db.write(change_grants, by, remove=theirs, label=person.address if person else None)
         rights = await self._access.rights(listed.name)
         kept = await self._why_kept(listed, rights, who, person)
         if not theirs:
@@ -102,7 +102,7 @@ class Sharing:
             if is_covered or await self._is_same(entry, who, person):
                 if entry in (*written.shared_with, *written.delegates):
                     return f"{still}, since {listed.file} lists {entry}. Ask {self._access.an_admin} to edit that file."
-                through = EVERYONE if entry == EVERYONE else f"a user group of theirs, {entry}"
+                through = EVERYONE if entry == EVERYONE else "a user group that they are in"
                 return f"{still}, since it is shared with {through}. Unshare that, and name those who should keep it."
         return None
 

@@ -29,7 +29,8 @@ def saved(version: Saved) -> Message:
         last = [context(f"I kept it. Mend the file and upload it again under the same name.{meanwhile}")]
     else:
         heading = f":white_check_mark: {title}, is saved and ready to run"
-        tip = f"Upload a sheet to run it for each row. {parts.command(f'share {version.name} @someone')} lets others."
+        share = parts.command(f"share {version.name} @someone")
+        tip = f"Upload a sheet to run it for each row. {share} lets them run it too."
         last = [holders(version.rights), context(tip)]
     lines = [_problem(problem) for problem in version.problems[:PROBLEMS_SHOWN]]
     if more := len(version.problems) - len(lines):
@@ -77,7 +78,7 @@ def for_editors(name: str, rights: Rights, history: list[Edit]) -> list[Block | 
     notes = []
     if running:
         notes.append(
-            f"Version {running.number}, saved by {inert(running.author_address)} {parts.moment(running.saved)}."
+            parts.dotted(f"Version {running.number}", inert(running.author_address), parts.moment(running.saved))
         )
     if history and not history[0].is_good:
         notes.append(f":warning: Version {history[0].number} has errors, and does not run.")
@@ -88,7 +89,7 @@ def for_editors(name: str, rights: Rights, history: list[Edit]) -> list[Block | 
     others = select("workflow-text:version", choices, placeholder="Download a version") if len(choices) > 1 else None
     return [
         holders(rights),
-        context(" ".join(notes) or "It is one of Rowcall's own files, and cannot be changed from Slack."),
+        context("\n".join(notes) or "It is one of Rowcall's own files, and cannot be changed from Slack."),
         buttons(button("Download YAML", "workflow-text", name), others),
     ]
 
