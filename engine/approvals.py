@@ -49,8 +49,9 @@ class Approvals:
         for version in (await self._db.read(versions.pinned, draft.record.id)).values():
             entries = Entries(await self._runtime.library.stored(version), forecast.to_run, corrected_from=earlier)
             guard = entries.program.workflow.batch.approval
-            if guard and await self._db.read(needs_approval, draft.record, entries):
-                guards.append(list(guard.by))
+            if guard:
+                is_needed = await self._db.read(needs_approval, draft.record, entries)
+                guards += [list(guard.by)] if is_needed else []
         return guards
 
     async def waiting_for(self, person: Person, most: int = 10) -> list[Asked]:

@@ -155,4 +155,12 @@ class Publisher:
             return Scene(card)
         run = await self._engine.records.run(card.run_id)
         repeated = await self._engine.repeated_by_retry(run.id) if run.has_ended and run.can_retry else []
-        return Scene(card, run, self._engine.trouble, repeated, awaited=await awaited_by(self._engine, run))
+        is_built_in = run.state == "draft" and run.workflow in await self._engine.workflows.built_in()
+        return Scene(
+            card,
+            run,
+            self._engine.trouble,
+            repeated,
+            awaited=await awaited_by(self._engine, run),
+            is_built_in=is_built_in,
+        )

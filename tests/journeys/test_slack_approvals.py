@@ -68,7 +68,7 @@ def test_each_approver_is_asked_once_through_kills_and_all_see_the_refusal(home,
     office.faults.slow("chat.postMessage", 60, when=lambda call: call["channel"] == office.cleo)
     office.faults.slow("files.completeUploadExternal", 60)
     office.start_bot()
-    office.run_sheet(people(5))
+    office.run_sheet(people(5) + b"#N/A,Bad,one cell too many\n")
     hers, his = (office.with_button(office.dm(person), "Approve") for person in (office.cleo, dan))
     office.wait_file(office.dm(dan))
     office.bot.kill()
@@ -83,7 +83,7 @@ def test_each_approver_is_asked_once_through_kills_and_all_see_the_refusal(home,
     office.wait_modal(dan, "5 rows")
     office.submit(dan, {"Your answer": "Refuse", "Comment": "Wrong month"})
     office.wait(lambda: all("refused by dan" in one.words and "Wrong month" in one.words for one in (hers, his)))
-    office.wait_message(office.ops, office.ben, "Wrong month")
+    office.wait_message(office.ops, f"<@{office.ben}>,", "Wrong month", "1 failed", "5 cancelled")
     for one in hers, his:
         assert [bool(message.files) for message in office.said(one.channel) if not message.only_for] == [False, True]
     assert not api.requests
@@ -97,7 +97,7 @@ def test_a_card_says_when_nobody_could_answer(home, api, office):
     assert "approval" not in office.with_button(office.ops, "Start").words
     office.upload(office.ben, office.ops, "more.csv", people(5))
     card = office.press(office.ben, office.ops, "Start", "more.csv", "Nobody can give the approval", "add an approver")
-    office.wait(lambda: "Running" in card.words and "Nobody can give" in card.words and "left@example" in card.words)
+    office.wait(lambda: "On hold" in card.words and "Nobody can give" in card.words and "left@example" in card.words)
     assert not api.requests
 
 

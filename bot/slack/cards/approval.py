@@ -27,7 +27,7 @@ def request_message(asked: Asked) -> Message:
                 _run_of(asked),
                 expiry,
                 f":paperclip: {', '.join(files)} in the thread" if files else None,
-                "The first answer counts",
+                "The first answer counts" if len(question.approvers) > 1 else None,
             )
         ),
     )
@@ -65,9 +65,12 @@ def comment_form(asked: Asked) -> Block:
 
 
 def _title(asked: Asked) -> str:
-    row = f"row {asked.question.row} of " if asked.question.row and asked.question.text is not None else ""
-    verb = "asks" if asked.question.state == "open" else "asked"
-    return f"<@{asked.run.record.starter}> {verb} you to approve {row}{parts.subject(asked.run)}"
+    question = asked.question
+    verb = "asks" if question.state == "open" else "asked"
+    part = f"row {question.row} of " if question.row and question.text is not None else ""
+    if question.batch_id and question.rows and question.workflow == asked.run.workflow:
+        part = f"*{count_of(question.rows, 'row')}* of "
+    return f"<@{asked.run.record.starter}> {verb} you to approve {part}{parts.subject(asked.run)}"
 
 
 def _subject(asked: Asked) -> list[Block]:
@@ -78,13 +81,14 @@ def _subject(asked: Asked) -> list[Block]:
 
 
 def _scope(asked: Asked) -> str:
+    """What the title leaves unsaid, when the guarded workflow is one that the run calls."""
     question = asked.question
-    workflow = f"*{inert(question.workflow, 80)}*"
+    covers = f"This covers *{inert(question.workflow, 80)}*, which it calls"
     if question.rows is None:
-        return f"Approving lets this run start {workflow} *as many times as it comes to*. The number is not known yet."
-    return f"Approving lets {workflow} run " + (
-        f"for *{count_of(question.rows, 'row')}*." if question.batch_id else "*once*."
-    )
+        return f"{covers}, *for as many runs as this run comes to*. Nobody knows that number beforehand."
+    if question.workflow == asked.run.workflow:
+        return ""
+    return f"{covers}, for *{count_of(question.rows, 'row')}*."
 
 
 def _figures(asked: Asked) -> list[Block | None]:

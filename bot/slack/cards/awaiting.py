@@ -12,11 +12,11 @@ from engine.access import EVERYONE
 PEOPLE_SHOWN = 8
 
 
-def awaiting(awaited: Awaited | None, *, is_draft: bool) -> Block | None:
-    return parts.titled("", _awaiting(awaited, is_draft)) if awaited else None
+def awaiting(awaited: Awaited | None, *, is_draft: bool, in_full: bool = True) -> Block | None:
+    return parts.titled("", _awaiting(awaited, is_draft, in_full)) if awaited else None
 
 
-def _awaiting(awaited: Awaited, is_draft: bool) -> Iterator[str]:
+def _awaiting(awaited: Awaited, is_draft: bool, in_full: bool) -> Iterator[str]:
     if awaited.people:
         names = ["anyone else, in my Home tab" if who == EVERYONE else f"<@{who}>" for who in awaited.people]
         whom = (", " if awaited.count > 1 else " or ").join(names[:PEOPLE_SHOWN])
@@ -27,10 +27,10 @@ def _awaiting(awaited: Awaited, is_draft: bool) -> Iterator[str]:
             what = count_of(awaited.count, "approval") if awaited.count > 1 else "approval"
             yield f":raised_hand: *Waiting for {what}* from {whom}"
     if awaited.out_of_reach:
+        # A step's `by` may come from a cell.
+        named = f" It is for {inert(', '.join(awaited.out_of_reach), 300)} to answer." if in_full else ""
         yield (
-            f":warning: *Nobody can give the approval that this needs.* It is for "
-            f"{inert(', '.join(awaited.out_of_reach), 300)} to answer, but an approver must be in this workspace, and "
-            "must not have uploaded or started the run. "
-            + ("Discard it" if is_draft else "Cancel it")
-            + ", then have someone else run it, or ask the workflow's owner to add an approver."
+            f":warning: *Nobody can give the approval that this needs.*{named} An approver must be in this workspace, "
+            f"and must not have uploaded or started the run. {'Discard' if is_draft else 'Cancel'} it, then have "
+            "someone else run it, or ask the workflow's owner to add an approver."
         )

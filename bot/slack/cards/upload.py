@@ -53,7 +53,7 @@ def asking(scene: Scene, question: Question, *, in_full: bool) -> Message:
         title,
         section(f"{title}\n{inert(question.text)}", expand=True),
         buttons(
-            *answers, button("Options", "options", turn) if scene.has_file else None, button("Discard", "dismiss", turn)
+            *answers, *write_buttons(turn, question.to_write), button("Options", "options", turn) if scene.has_file else None, button("Discard", "dismiss", turn)
         ),
         context("Nothing has run." + unlisted),
     )

@@ -1,0 +1,50 @@
+import random
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from bot.slack.cards import approval, schedules
+from bot.slack.cards.awaiting import awaiting
+from bot.slack.cards.scene import Awaited
+from engine.approvals import Asked
+from engine.request import RunRequest
+from engine.views import QuestionView
+from storage.schedules import Firing, Schedule
+from tests.bot.slack.sample_cards import run
+from tests.bot.slack.test_cards import crowded_batch
+from tests.servers.slack import pings, violations
+
+
+def asked(view, *, state="open", text=None, batch_id=None, rows=None, comment=None):
+    question = QuestionView(1, 1, state, "pay", ["a@example.com"], text, batch_id, rows, None, 0, 1e9, "a", comment)
+    return Asked(question, view, [])
+
+
+def test_a_guard_without_a_count_says_that_it_has_none():
+    assert "as many runs as this run comes to" in str(approval.request_blocks(asked(run("running"))))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_text_fits_slack_pings_nobody_and_keeps_the_buttons(seed):
+    chance, zone = random.Random(seed), ZoneInfo("UTC")
+
+    def text():
+        return "".join(chance.choices(["<!channel>", " @here ", "&", "```", "*", "\n", "é😀", "x" * 700], k=12))
+
+    batch = crowded_batch(text, 200)
+    view = run("running", batch, file_name=text())
+    schedule = Schedule(1, "pay", RunRequest("pay", {"why": text()}).pack(), text(), "", "UANA", "", "COPS", 1e9)
+    messages = [
+        schedules.schedule_list([schedule] * 200, zone),
+        schedules.scheduled(schedule, [1e9] * 3, zone),
+        schedules.skipped(Firing("", 1, "pay", "UANA", "COPS", 1e9, None, text()), zone),
+        approval.request_message(asked(view, state="refused", text=text(), comment=text())),
+    ]
+    for one in asked(view, text=text()), asked(view, batch_id=batch.id, rows=5):
+        messages.append(approval.request_message(one))
+        assert any(block["type"] == "actions" for block in messages[-1].blocks)
+        assert violations(approval.comment_form(one), "modal") == []
+    waiting = awaiting(Awaited(9, [f"U{n}" for n in range(3000)], [text()] * 50), is_draft=False)
+    for body in [*(message.body for message in messages), {"text": "card", "blocks": [waiting]}]:
+        assert violations(body, "message") == []
+        assert not pings(body)
