@@ -56,8 +56,6 @@ def pause_alert(run: RunView, *, in_full: bool) -> Message:
 
 def _starter(run: RunView) -> str:
     starter = run.record.starter
-    if (origin := run.record.origin or "").startswith("schedule:"):
-        return f"started by <@{starter}>'s schedule {origin.split(':')[1]}"
     return f"started by <@{starter}>" if starter.startswith(("U", "W")) else f"started from the {inert(starter)}"
 
 
