@@ -49,6 +49,7 @@ class Listed:
     unreadable: str | None = None
     stamps: dict[Path, _Stamp] = field(default_factory=dict)  # of the files that it was made from
     upload: uploaded.Current | None = None
+    is_built_in: bool = False
 
     @classmethod
     def from_file(cls, path: Path, home: Path) -> Listed:
@@ -193,6 +194,10 @@ class Library:
         self.db = db
         self._catalogue = Catalogue({}, settings)
         self._files: dict[Path, Listed] = {}
+        self._built_in = {
+            name: Listed(name, f"{name} (built in)", text, settings.home, is_built_in=True)
+            for name, text in settings.built_in.items()
+        }
         self._uploads: dict[str, Listed] = {}
         self._uploads_seen = 0
         self._listed_from: list[Listed] | None = None
@@ -230,7 +235,7 @@ class Library:
                 if twin := listed.get(each.name):
                     each = Listed(each.name, each.file, "", home, f"{twin.file} has the same name. Rename one of them")
                 listed[each.name] = each
-            self._catalogue = Catalogue(self._uploads | listed, self._settings)
+            self._catalogue = Catalogue(self._built_in | self._uploads | listed, self._settings)
         return self._catalogue
 
     def version_of(self, program: Program) -> versions.Version:

@@ -43,6 +43,8 @@ class Settings:
     _environment: dict[str, str]
     connections: dict[str, Connection] = field(default_factory=dict)
     secrets: Secrets = field(default_factory=Secrets)
+    built_in: dict[str, str] = field(default_factory=dict)
+    """The YAML of workflows that the program brings along, by name. The home's own of the same name win."""
 
     def env(self, name: str) -> str | None:
         """From the environment, else from .env. An empty value counts as unset."""

@@ -41,9 +41,10 @@ class Workflows:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, home: Path) -> AsyncIterator[Workflows]:
+    async def open(cls, home: Path, built_in: dict[str, str] | None = None) -> AsyncIterator[Workflows]:
         """Works beside the process that owns the home."""
         settings = load_settings(home)
+        settings.built_in.update(built_in or {})
         with storage_errors_refused():
             db = await Reader.open(database_path(home))
         try:
@@ -62,6 +63,16 @@ class Workflows:
         """Raises Refused, with its errors if it has any."""
         return await self._library.runnable(await self.name_for(person, typed))
 
+    async def built_in(self, person: Person = TERMINAL) -> list[str]:
+        """Those that the person may run, and that the home has not replaced."""
+        names = await self._library.ask(lambda c: [name for name, listed in c.listed.items() if listed.is_built_in])
+        return [name for name in names if await self._access.may_run(person, await self._access.rights(name))]
+
+    async def own(self, person: Person) -> list[str]:
+        """Those that the person may run, but for the built-in ones, which fit any sheet and so are never guessed."""
+        built_in = await self.built_in()
+        return [name for name in await self._access.runnable_by(person) if name not in built_in]
+
     async def is_private(self, name: str) -> bool:
         """For what is said before there is a run to ask. One that cannot be read counts as private."""
         try:
@@ -70,8 +81,9 @@ class Workflows:
             return True
 
     async def checked(self, person: Person, typed: str | None = None) -> list[Checked]:
-        """The one named, or all that the person may run."""
-        names = [await self.name_for(person, typed)] if typed else await self._access.runnable_by(person)
+        """The one named, or all that the person may run; for the terminal, all of the home's own."""
+        listing = self.own if person is TERMINAL else self._access.runnable_by
+        names = [await self.name_for(person, typed)] if typed else await listing(person)
         return await self._library.ask(
             lambda catalogue: [_checked(catalogue, n) for n in names if n in catalogue.listed]
         )
@@ -80,7 +92,7 @@ class Workflows:
         """What is in the file, and which of the workflows that the person may run fit it."""
         from engine.sheets.survey import survey
 
-        names = await self._access.runnable_by(person)
+        names = await self.own(person)
         candidates = await self._library.ask(lambda catalogue: self._candidates(catalogue, names, file, inputs or {}))
         reading = dataclasses.replace(reading, encoding=reading.encoding or self._settings.encoding)
         return await isolated_call(survey, file, reading, candidates)

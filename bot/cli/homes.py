@@ -37,10 +37,12 @@ def require_home(home: Path) -> None:
 def settings_of(home: Path, *, serving: bool = False) -> Settings:
     """From here on, the home's secrets are masked in logs and on the screen."""
     from bot import logs
+    from bot.starter.built_in import built_in
     from engine.settings import load_settings
 
     require_folder(home)
     settings = load_settings(home)
+    settings.built_in.update(built_in(settings))
     logs.configure(settings.secrets.mask, serving=serving)
     screen.hide_secrets(settings.secrets.mask)
     return settings
@@ -63,7 +65,8 @@ async def workflows_of(home: Path) -> AsyncIterator[Workflows]:
     require_home(home)
     from engine.workflows import Workflows
 
-    async with Workflows.open(settings_of(home).home) as workflows:
+    settings = settings_of(home)
+    async with Workflows.open(settings.home, settings.built_in) as workflows:
         yield workflows
 
 

@@ -12,8 +12,10 @@ from engine.names import field_name, name_of
 from engine.people import Person
 from engine.request import RunRequest
 from engine.sheets.contract import SheetFile, Survey, Unsettled
+from storage.slack_cards import Card
 
 MISFITS_SHOWN = 5
+_WAYS = {"message": "a personal Slack message", "mail": "a personal mail"}
 
 
 class Undecided(Refused):
@@ -26,10 +28,11 @@ class Undecided(Refused):
         self.concerns_us = concerns_us
 
 
-async def choose(engine: Engine, person: Person, sheet: SheetFile, request: RunRequest, comment: str) -> RunRequest:
+async def choose(engine: Engine, person: Person, sheet: SheetFile, request: RunRequest, card: Card) -> RunRequest:
     """The request with its workflow and the comment's inputs. Raises Undecided, or Refused for an unreadable file."""
-    typed = read_comment(comment)
-    if len(typed.words) == 1:
+    typed = read_comment(card.comment)
+    unasked = [] if card.is_wanted else await engine.workflows.built_in()
+    if len(typed.words) == 1 and name_of(typed.words[0]) not in unasked:
         try:
             named = await engine.workflows.name_for(person, typed.words[0])
             return replace(request, workflow=named, inputs=dict(typed.pairs))
@@ -51,6 +54,10 @@ async def choose(engine: Engine, person: Person, sheet: SheetFile, request: RunR
     if len(fits) == 1:
         return replace(request, workflow=fits[0])
     question = Question("Which workflow is it for?", "workflow", dict.fromkeys(fits, "")) if fits else _no_fit(survey)
+    if card.is_wanted and (built_in := await engine.workflows.built_in(person)):
+        offer = f"write to everyone in it: {' or '.join(_WAYS[name] for name in built_in)} for each row."
+        text = f"{question.text}\n\nOr {offer}" if survey.misfits or fits else f"You can {offer}"
+        question = replace(question, text=text, to_write=built_in)
     raise Undecided(question, request, concerns_us=bool(fits))
 
 

@@ -83,9 +83,9 @@ async def _data_folder(home: Path) -> str:
 
 async def _workflows(home: Path) -> str:
     """Reading them opens Rowcall's database too, which finds one that is broken or from a newer version."""
-    from engine.workflows import Workflows
+    from bot.cli.homes import workflows_of
 
-    async with Workflows.open(home) as workflows:
+    async with workflows_of(home) as workflows:
         checked = await workflows.checked(TERMINAL)
     if broken := [one.name for one in checked if any(not problem.warning for problem in one.problems)]:
         raise Refused(f"Errors in {', '.join(broken)}. `{command_in(home, 'check')}` lists them")

@@ -14,6 +14,7 @@ class Question:
     option: str = ""  # "workflow", or a field of Reading; without one it is a refusal
     choices: dict[str, str] = field(default_factory=dict)  # each value, and how a sample cell would then read
     is_private: bool = False
+    to_write: list[str] = field(default_factory=list)  # the built-in workflows on offer
 
     @classmethod
     def of(cls, error: RowcallError) -> "Question":

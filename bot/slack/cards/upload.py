@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from bot import wording
 from bot.slack.blocks import Block, button, buttons, confirmation, context, section, select
 from bot.slack.cards.awaiting import awaiting
-from bot.slack.cards.composed import first_message
+from bot.slack.cards.composed import first_message, write_buttons
 from bot.slack.cards.message import Message, message, notice
 from bot.slack.cards.parts import dotted, moment, titled
 from bot.slack.cards.question import Question
@@ -53,7 +53,10 @@ def asking(scene: Scene, question: Question, *, in_full: bool) -> Message:
         title,
         section(f"{title}\n{inert(question.text)}", expand=True),
         buttons(
-            *answers, *write_buttons(turn, question.to_write), button("Options", "options", turn) if scene.has_file else None, button("Discard", "dismiss", turn)
+            *answers,
+            *write_buttons(turn, question.to_write),
+            button("Options", "options", turn) if scene.has_file else None,
+            button("Discard", "dismiss", turn),
         ),
         context("Nothing has run." + unlisted),
     )

@@ -1,0 +1,55 @@
+"""Writing a built-in workflow's text, and writing it again."""
+
+from dataclasses import replace
+from typing import Any
+
+from bot.slack.blocks import Block
+from bot.slack.context import Asker, Context
+from bot.slack.forms.compose import RECIPIENT, compose_form, require_fillable, title_of
+from bot.slack.forms.fields import Entries
+from bot.slack.listeners.forms import open_form
+from bot.slack.listeners.options import MOVED_ON, changeable
+from engine.errors import Refused
+from engine.request import RunRequest
+from engine.sheets.contract import SheetFile
+from storage.slack_cards import Card
+
+
+async def open_compose(context: Context, asker: Asker, value: str) -> None:
+    _, request, texts = await _subject(context, asker, value)
+
+    async def draw() -> Block:
+        return compose_form(request, await _columns(context, asker, request), texts, value)
+
+    await open_form(context, asker, title_of(request.workflow), draw)
+
+
+async def preview(context: Context, asker: Asker, view: dict[str, Any]) -> None:
+    card, request, texts = await _subject(context, asker, view["private_metadata"])
+    entries, columns = Entries(view), await _columns(context, asker, request)
+    for name in texts:
+        with entries.checking(name):
+            require_fillable(entries[name] or "", columns, context.engine.settings.variables)
+    entries.require_valid()
+    reading = replace(request.reading, mapping={RECIPIENT: entries[RECIPIENT]})
+    request = replace(request, reading=reading, inputs={name: entries[name] or "" for name in texts})
+    if not await context.drafts.change(card.id, card.turn, request):
+        raise Refused(MOVED_ON)
+
+
+async def _subject(context: Context, asker: Asker, value: str) -> tuple[Card, RunRequest, list[str]]:
+    """The card, its request for that workflow, and the texts to ask for."""
+    card_id, turn, workflow = value.split(":")
+    card, request = await changeable(context, asker, int(card_id), int(turn))
+    if workflow not in await context.engine.workflows.built_in(asker.person):
+        raise Refused(f"You may not use the built-in '{workflow}'. Ask an admin to share it with you.")
+    declared = (await context.engine.workflows.runnable(asker.person, workflow)).needs.declared
+    return card, replace(request, workflow=workflow), [name for name in declared if declared[name].type == "template"]
+
+
+async def _columns(context: Context, asker: Asker, request: RunRequest) -> list[str]:
+    assert request.file
+    sheet = SheetFile(context.engine.files.path(request.file), request.file.name)
+    if columns := (await context.engine.workflows.survey(asker.person, sheet, request.reading)).columns:
+        return columns
+    raise Refused(f"{request.file.name} has no columns. Upload a sheet with a header row.")
