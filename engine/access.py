@@ -55,8 +55,7 @@ def is_group(who: str) -> bool:
 
 
 def _someone_elses(thing: str, address: str, asker: Person) -> Forbidden:
-    whose = f"{address}'s. Ask them, or" if asker.is_member else "not yours. Ask"
-    return Forbidden(f"{thing} is {whose} an admin.")
+    return Forbidden(f"{thing} is {address if asker.is_member else 'someone else'}'s. Ask them, or an admin.")
 
 
 class Access:
