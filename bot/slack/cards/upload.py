@@ -21,6 +21,7 @@ from engine.views import BatchView, RunView
 TRIAL_ROWS = 3
 MOST_BUTTONS, MOST_CHOICES = 5, 50  # more would not fit in a message
 FAULTS_SHOWN, STEPS_SHOWN, LINES_SHOWN = 4, 4, 8
+_MENDS = " In *Options* you can say which column is which, or choose another sheet or header row."
 
 
 def checking(scene: Scene) -> Message:
@@ -58,7 +59,7 @@ def asking(scene: Scene, question: Question, *, in_full: bool) -> Message:
             button("Options", "options", turn) if scene.has_file else None,
             button("Discard", "dismiss", turn),
         ),
-        context("Nothing has run." + unlisted),
+        context("Nothing has run." + (unlisted or _MENDS * (scene.has_file and question.option in ("", "sheet")))),
     )
 
 
