@@ -5,9 +5,10 @@ in an earlier one. Within a commit the bulk rows go first, then the jobs in thei
 """
 
 import asyncio
+import contextlib
 import sqlite3
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -18,16 +19,19 @@ T = TypeVar("T")
 Job = Callable[[sqlite3.Connection], Any]
 
 _LINGER = 0.05  # how long writes that nobody waits for may wait for a commit to ride with
+_SLOW_SYNC = 0.002
+_LONGEST_GATHERING = 0.01
 _MOST_UNHURRIED_ROWS = 2000
 _DISK_TROUBLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_NOMEM")
 
 
 class _Group:
-    __slots__ = ("jobs", "rows", "size", "waiters")
+    __slots__ = ("jobs", "rows", "size", "sync_seconds", "waiters")
 
     def __init__(self) -> None:
         self.rows: defaultdict[Bulk, list[Row]] = defaultdict(list)
         self.size = 0
+        self.sync_seconds = 0.0
         self.jobs: list[tuple[Job, asyncio.Future[Any]]] = []
         self.waiters: list[asyncio.Future[None]] = []
 
@@ -37,7 +41,9 @@ class _Group:
             for bulk in sorted(self.rows, key=lambda bulk: bulk.order):
                 bulk.run(db, self.rows[bulk])
             outcomes = [_attempt(job, db) for job, _ in self.jobs]
+            began = time.monotonic()
             db.execute("COMMIT")
+            self.sync_seconds = time.monotonic() - began
         finally:
             if db.in_transaction:
                 db.execute("ROLLBACK")
@@ -68,6 +74,8 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._group = _Group()
         self._due = asyncio.Event()
+        self._syncs: deque[float] = deque(maxlen=8)  # how long the last commits that steps waited for took
+        self._expected = 0  # while gathering, how many waiters make the next commit due
         self._task = asyncio.create_task(self._commit_for_ever())
 
     @property
@@ -88,7 +96,8 @@ class Writer:
         """Done when all that has been queued is on disk."""
         waiter = self._loop.create_future()
         self._group.waiters.append(waiter)
-        self._due.set()
+        if len(self._group.waiters) >= self._expected:
+            self._due.set()
         return waiter
 
     def submit(self, job: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
@@ -122,6 +131,25 @@ class Writer:
             for (_, future), (result, error) in zip(group.jobs, outcomes, strict=True):
                 if not future.done():
                     future.set_exception(error) if error else future.set_result(result)
+            if group.waiters:
+                await self._gather(group)
+
+    async def _gather(self, released: _Group) -> None:
+        """On a slow disk, gives the steps that were just let go a moment to come back with their next intents.
+
+        Otherwise they would just miss the next commit, and each step would wait for that one and then for its own.
+        """
+        self._syncs.append(released.sync_seconds)
+        if (sync := min(self._syncs)) < _SLOW_SYNC or self._group.jobs:
+            return
+        self._expected = len(released.waiters) + len(self._group.waiters)
+        self._due.clear()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(min(sync, _LONGEST_GATHERING)):
+                await self._due.wait()
+        self._expected = 0
+        if self._group.size or self._group.waiters:
+            self._due.set()
 
     async def _commit(self, group: _Group) -> list[tuple[Any, Exception | None]]:
         """Tries until it works. Meanwhile no intent is on disk, so no effect leaves."""

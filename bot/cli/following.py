@@ -16,6 +16,7 @@ from bot.cli.screen import answers, data, messages
 from bot.cli.views.progress import show_progress
 from bot.cli.views.runs import next_commands, show_run
 from engine.errors import Refused
+from engine.garbage import collect_rarely
 from engine.views import RunView
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Follower:
         return status
 
     async def wait(self, *runs: str) -> list[RunView]:
+        collect_rarely()
         progress = asyncio.create_task(show_progress(self.engine, list(runs)))
         try:
             await winding_down(asyncio.gather(*map(self.engine.wait, runs)), self.engine.stop)

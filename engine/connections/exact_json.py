@@ -18,6 +18,7 @@ def _exact(number: str) -> Value:
         return number
 
 
+_AS_IS = frozenset({str, int, bool, Decimal, type(None)})
 _decode = msgspec.json.Decoder(float_hook=_exact).decode
 encode_json = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -36,10 +37,15 @@ def json_in(text: str | bytes) -> Value:
 def for_json(value: Value, *, shown: bool = False) -> Value:
     """The value as `encode_json` takes it. A placeholder stays one, unless it is to be `shown`."""
     match value:
+        case dict():
+            return {
+                name if type(name) is str else as_text(name): item
+                if type(item) in _AS_IS
+                else for_json(item, shown=shown)
+                for name, item in value.items()
+            }
         case str():
             return str(value)
-        case dict():
-            return {as_text(name): for_json(item, shown=shown) for name, item in value.items()}
         case list():
             return [for_json(item, shown=shown) for item in value]
         case Table():

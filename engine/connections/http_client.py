@@ -31,6 +31,7 @@ class HttpClient:
         url = URL(connection.url).with_user(None).with_fragment(None)
         self._origin, self._path, self._query = url.origin(), url.raw_path, url.raw_query_string
         self._folder = f"{self._origin}{self._path.rstrip('/')}"
+        self._url = functools.lru_cache(maxsize=64)(self._address)
         self._key_header = connection.idempotency_header
         self._headers = CIMultiDict({"User-Agent": "Rowcall"})
         self._headers.update(connection.headers)
@@ -95,7 +96,7 @@ class HttpClient:
     async def close(self) -> None:
         await self._session.close()
 
-    def _url(self, target: str) -> URL:
+    def _address(self, target: str) -> URL:
         path, _, query = target.partition("?")
         address = self._folder + path if path else f"{self._origin}{self._path}"
         if self._query or query:
@@ -133,20 +134,21 @@ class HttpClient:
             raise NotDone(f"Cannot reach {source}: {self._secrets.mask(_why_unreachable(error))}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise _lost_reply(source, error) from None
-        body = bytearray()
+        body, content = bytearray(), response.content
         try:
-            while len(body) <= MOST_BYTES and (chunk := await response.content.readany()):
-                body += chunk
+            while len(body) <= MOST_BYTES and not content.at_eof():
+                body += await content.readany()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             if response.status < 400:  # a refusal stands without its explanation
                 raise _lost_reply(source, error) from None
         finally:
             response.release()
+        received = {name.lower(): value for name, value in response.headers.items()}
         try:
-            text = body.decode(response.charset or "utf-8", "replace")
+            names_charset = ";" in received.get("content-type", "")
+            text = body.decode((names_charset and response.charset) or "utf-8", "replace")
         except (LookupError, ValueError):
             text = body.decode(errors="replace")
-        received = {name.lower(): value for name, value in response.headers.items()}
         received.pop("set-cookie", None)  # a credential that nothing would know to mask
         too_long = len(body) > MOST_BYTES
         # Servers mislabel their replies too often to go by Content-Type.

@@ -154,7 +154,7 @@ class Batch:
         live, workers = self._live, self._workers
         due: deque[Row] = deque()
         fresh: deque[Row] = deque()
-        cursor: int | None = 0 if has_pending else None
+        claiming = self._claim_next(0) if has_pending else None  # always a page ahead, so no worker waits for one
         self._next_wake = 0 if has_sleepers else NEVER
         started = 0
         while not live.halted:
@@ -173,11 +173,10 @@ class Batch:
                 self._running.add(asyncio.create_task(self._run((due or fresh).popleft())))
                 if (started := started + 1) % _MOST_STARTS_IN_A_ROW == 0:
                     await asyncio.sleep(0)
-            elif cursor is not None:
-                rows, cursor, others = await self._db.write(self._claim, cursor)
+            elif claiming:
+                rows, cursor = await claiming
                 fresh += rows
-                for run_id in others:
-                    live.runtime.changed(run_id)
+                claiming = None if cursor is None else self._claim_next(cursor)
             elif self._running:
                 await self._await_news()
             else:
@@ -190,18 +189,26 @@ class Batch:
         await self._news.wait()
         timer.cancel()
 
-    def _claim(self, db: Connection, after: int) -> tuple[list[Row], int | None, set[int]]:
-        """The next page of rows to run, where it ended, and the other runs that it took rows from."""
+    def _claim_next(self, after: int) -> asyncio.Future[tuple[list[Row], int | None]]:
+        """The next page of rows to run, and where it ended."""
+        others: set[int] = set()
+        claiming = self._db.write(self._claim, after, others)
+        claiming.add_done_callback(lambda _: [self._live.runtime.changed(run_id) for run_id in others])
+        return claiming
+
+    def _claim(self, db: Connection, after: int, others: set[int]) -> tuple[list[Row], int | None]:
+        """`others` gets the runs that it took rows from."""
         record = self._record
         allowance = runs.get(db, record.run_id).allowance if self._is_top_level else None
         if allowance == 0 or not (ids := helpers.next_pending(db, record.id, after, min(allowance or _PAGE, _PAGE))):
-            return [], None, set()
+            return [], None
         has_past = record.remembered_for is not None and memory.has_rivals(db, record.workflow, record.id)
-        others = recollection.apply(db, record, ids, self._policy) if has_past else set()
+        if has_past:
+            others |= recollection.apply(db, record, ids, self._policy)
         taken = helpers.claim(db, ids, as_holders=not record.dry_run)
         if allowance is not None:
             runs.set_allowance(db, record.run_id, allowance - len(taken))
-        return _with_journals(db, taken), ids[1], others
+        return _with_journals(db, taken), ids[1]
 
     def _claim_due(self, db: Connection) -> tuple[list[Row], float]:
         rows = _with_journals(db, helpers.claim_due(db, self._record.id, _PAGE))

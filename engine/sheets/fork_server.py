@@ -8,7 +8,6 @@ when the parent lets go of it, or dies, the server kills the child and answers w
 """
 
 import contextlib
-import gc
 import importlib
 import os
 import pickle
@@ -24,8 +23,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
 
 from engine.errors import RowcallError
+from engine.garbage import collect_rarely
 
-_PRELOADED = ("engine.sheets.check", "engine.runs.rehearsal")
+_PRELOADED = ("engine.runs.examination", "engine.workflow.loading")
 _NICENESS = 5
 
 HEADER = struct.Struct("!cQ")  # of a message: its kind, and the size of the pickle that follows
@@ -52,7 +52,7 @@ def serve() -> None:
     for module in _PRELOADED:
         with contextlib.suppress(Exception):  # the job that needs it will report why
             importlib.import_module(module)
-    gc.freeze()  # or a child's first collection would copy every page
+    collect_rarely()  # or a child's first collection would also copy every page
     control = socket.socket(fileno=0)
     watched = selectors.PollSelector()
     watched.register(control, selectors.EVENT_READ)

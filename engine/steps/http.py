@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import html
 import mimetypes
 import re
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, ClassVar, Literal
 from urllib.parse import quote, urlencode
 
 from pydantic import BeforeValidator, Field
@@ -154,10 +153,11 @@ class Http(Action):
 
     async def perform(self, request: Request, context: Context) -> Outputs:
         client: HttpClient = context.connections.client(self.connection, "http")
-        with contextlib.ExitStack() as open_files:
+        open_files: list[BinaryIO] = []
+        try:
             content_type, body = _body(request, context, open_files)
             headers = request.get("headers", {})
-            if content_type and not _content_type(request):
+            if content_type and not (headers and _content_type(request)):
                 headers = headers | {"Content-Type": content_type}
             reply = await client.request(
                 self._method,
@@ -169,6 +169,9 @@ class Http(Action):
                 accept=self.accept,
                 key=context.key if self.is_keyed(context.settings) else None,
             )
+        finally:
+            for file in open_files:
+                file.close()
         if reply.too_long:
             raise self._unusable(reply, context, f"is over {MOST_BYTES // 10**6} MB. Ask for less at a time")
         rows = None if self.rows is None or reply.status >= 300 else await self._table(self.rows, reply, context)
@@ -245,14 +248,15 @@ def _media_type(file: File) -> str:
     return mimetypes.guess_type(file.name)[0] or "application/octet-stream"
 
 
-def _body(request: Request, context: Context, open_files: contextlib.ExitStack) -> tuple[str | None, Callable[[], Any]]:
+def _body(request: Request, context: Context, open_files: list[BinaryIO]) -> tuple[str | None, Callable[[], Any]]:
     """Its Content-Type, and a function that gives it afresh: a redirect or a new token means sending it again."""
 
     def opened(file: File) -> Any:
         try:
-            return open_files.enter_context(context.files.path(file).open("rb"))
+            open_files.append(context.files.path(file).open("rb"))
         except OSError as error:
             raise StepFailed(f"The stored file '{file.name}' cannot be read: {error.strerror}") from None
+        return open_files[-1]
 
     def multipart() -> Any:
         from aiohttp import FormData

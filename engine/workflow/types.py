@@ -165,6 +165,8 @@ def _decimal(value: Value) -> Decimal:
 def _integer(value: Value) -> int:
     if type(value) is int:
         return value
+    if type(value) is str and len(value) < 19 and value.isascii() and value.isdigit():
+        return int(value)
     if (number := _decimal(value)) != int(number):
         _refuse(value, "is not a whole number")
     return int(number)

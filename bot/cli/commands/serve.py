@@ -3,6 +3,7 @@ import asyncio
 from bot.cli.homes import settings_of
 from bot.cli.interrupts import winding_down
 from bot.cli.options import HERE, Home
+from engine.garbage import collect_rarely
 from engine.sheets.isolation import warm
 
 
@@ -10,6 +11,7 @@ async def serve(*, home: Home = HERE) -> None:
     warm()
     from bot.slack import app
 
+    collect_rarely()
     stop = asyncio.Event()
 
     async def ask_to_stop() -> None:
