@@ -15,7 +15,7 @@ from engine.sheets.contract import SheetFile, Survey, Unsettled
 from storage.slack_cards import Card
 
 MISFITS_SHOWN = 5
-_WAYS = {"message": "a personal Slack message", "mail": "a personal mail"}
+_WAYS = {"message": "Slack message", "mail": "mail"}
 
 
 class Undecided(Refused):
@@ -55,8 +55,8 @@ async def choose(engine: Engine, person: Person, sheet: SheetFile, request: RunR
         return replace(request, workflow=fits[0])
     question = Question("Which workflow is it for?", "workflow", dict.fromkeys(fits, "")) if fits else _no_fit(survey)
     if card.is_wanted and (built_in := await engine.workflows.built_in(person)):
-        offer = f"write to everyone in it: {' or '.join(_WAYS[name] for name in built_in)} for each row."
-        text = f"{question.text}\n\nOr {offer}" if survey.misfits or fits else f"You can {offer}"
+        offer = f"send everyone in it their own {' or '.join(_WAYS[name] for name in built_in)}."
+        text = f"{question.text}\n\nOr I can {offer}" if survey.misfits or fits else f"I can {offer}"
         question = replace(question, text=text, to_write=built_in)
     raise Undecided(question, request, concerns_us=bool(fits))
 

@@ -13,8 +13,8 @@ _AS_TYPED = "--as-typed"
 
 def as_typed(fields: Fields, name: str) -> Template | None:
     """The `template` input that gave this field its text, unless something has changed either since."""
-    template: Template | None = fields.get(name + _AS_TYPED)
-    return template if template and template.text(fields) == fields[name] else None
+    template = fields.get(name + _AS_TYPED)
+    return template if isinstance(template, Template) and template.text(fields) == fields[name] else None
 
 
 def rendered(fields: Fields, trees: Mapping[str, Tree]) -> Fields:

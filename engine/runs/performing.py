@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn, cast
 import structlog
 
 from engine.connections.gate import MOST_THROTTLED_SECONDS, Gate
-from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, Throttled
+from engine.errors import CredentialsRefused, InDoubt, KeyRefused, NotDone, RowcallError, Throttled
 from engine.runs.journal import Entry
 from engine.runs.signals import Deadline, Doubt, Failure, Halted, Overdue, Parked
 from engine.runs.tables import RunFiles, RunTables
@@ -136,6 +136,8 @@ class Performance:
                 break
         if self._manner.gate.throttled_since:
             self._manner.gate.answered()
+        if host.live.setbacks:
+            host.live.setbacks.pop(id(self._step), None)
         entry.outputs, entry.idempotency_key, entry.until, entry.error, entry.cause = outputs, None, None, None, None
         entry.state, entry.ended = "succeeded" if self._step.expect is None else "performed", time.time()
         if self.writes:
@@ -198,7 +200,8 @@ class Performance:
                 "this step has been in doubt for over 24 hours, and the server may have forgotten its idempotency key"
             )
             self._end_unknown(forgotten, forgotten)
-        entry.idempotency_key = entry.idempotency_key or os.urandom(16).hex()
+        if not entry.doubted_since:  # a key that the try in doubt did not carry would prove nothing about it
+            entry.idempotency_key = entry.idempotency_key or os.urandom(16).hex()
 
     def _after(self, error: Exception) -> None:
         """Ends the step, or leaves it ready for another try."""
@@ -228,10 +231,14 @@ class Performance:
                 self._step.retry.delay * 2 ** (entry.tries - 1), max(_LONGEST_BACK_OFF, self._step.retry.delay)
             )
             entry.until = time.time() + max(asked, back_off)
+            if entry.tries == 1:
+                live.setbacks[id(self._step)] += 1
             self._await_another_try(message, cause)
             return
         if entry.tries > 1:
             message += f" ({entry.tries} tries)"
+        if isinstance(error, KeyRefused) and entry.idempotency_key:
+            entry.doubted_since = None
         if entry.doubted_since:
             # Whatever the last try says, an earlier one may have worked.
             self._end_unknown(

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from cachetools import LRUCache
+
 from bot.slack.blocks import Block
 from bot.slack.context import Asker, Context
 from bot.slack.forms.compose import RECIPIENT, compose_form, require_fillable, title_of
@@ -13,6 +15,9 @@ from engine.errors import Refused
 from engine.request import RunRequest
 from engine.sheets.contract import SheetFile
 from storage.slack_cards import Card
+
+# A form's mistakes must be shown within two seconds, which is too little to read a large file again.
+_COLUMNS: LRUCache[tuple[str, str], list[str]] = LRUCache(50)
 
 
 async def open_compose(context: Context, asker: Asker, value: str) -> None:
@@ -50,6 +55,8 @@ async def _subject(context: Context, asker: Asker, value: str) -> tuple[Card, Ru
 async def _columns(context: Context, asker: Asker, request: RunRequest) -> list[str]:
     assert request.file
     sheet = SheetFile(context.engine.files.path(request.file), request.file.name)
-    if columns := (await context.engine.workflows.survey(asker.person, sheet, request.reading)).columns:
+    if (key := (request.file.hash, repr(request.reading))) not in _COLUMNS:
+        _COLUMNS[key] = (await context.engine.workflows.survey(asker.person, sheet, request.reading)).columns
+    if columns := _COLUMNS[key]:
         return columns
     raise Refused(f"{request.file.name} has no columns. Upload a sheet with a header row.")
