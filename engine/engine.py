@@ -175,14 +175,15 @@ class Engine:
         """Failed and cancelled rows go on from the step where they stopped; with `latest`, under the newest version."""
         pins = await self._latest_versions(person, run) if latest else []
 
-        def job(db: Connection, record: runs.Run) -> None:
-            steering.retry(db, record.id, unknown_too=unknown_too)
+        def job(db: Connection, record: runs.Run) -> bool:
+            has_more = steering.retry(db, record.id, unknown_too=unknown_too)
             for version in pins:
                 versions.pin(db, record.id, version, replace=True)
             if latest:
                 runs.next_edition(db, record.id)
                 questions.withdraw_all(db, record.id)
                 questions.add_party(db, record.id, person.id)
+            return has_more
 
         action = "retry" + " with unknown steps" * unknown_too + " under the latest version" * latest
         return await self._steer(person, run, action, job, runs_steps=True, reopens=True, repins=latest)
@@ -249,7 +250,7 @@ class Engine:
         person: Person,
         run: str,
         action: str | None,
-        job: Callable[[Connection, runs.Run], None],
+        job: Callable[[Connection, runs.Run], bool | None],
         *,
         runs_steps: bool = False,
         reopens: bool = False,
@@ -261,15 +262,18 @@ class Engine:
             if not repins and person is not TERMINAL:
                 await self.access.require_authors(await self._pinned(run))
 
-        def audited(db: Connection) -> None:
-            job(db, record)
+        def audited(db: Connection) -> bool | None:
+            has_more_to_retry = job(db, record)
             if action:
                 verb, _, detail = action.partition(": ")
                 audit.record(db, person.address, verb, record.workflow, record.code, detail)
+            return has_more_to_retry
 
         if reopens and (supervisor := self._runtime.live.get(record.id)):
             supervisor.was_reopened = True
-        await self.db.write(audited)
+        if await self.db.write(audited):
+            while await self.db.write(steering.retry_more, record.id):
+                pass
         self._runtime.attend(record.id)
         self._runtime.changed(record.id)
         return await self.records.run(record.id)

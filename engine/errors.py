@@ -24,6 +24,10 @@ class StepFailed(RowcallError):
     """A definite refusal: the effect did not happen, and trying again would not help."""
 
 
+class KeyRefused(StepFailed):
+    """The server's verdict on an idempotency key. Had an earlier try worked, it would have replayed that instead."""
+
+
 class NotDone(RowcallError):
     """The effect surely did not happen, and may work later."""
 

@@ -137,22 +137,29 @@ def move(db: Connection, helper_id: int, state: str, error: str | None = None, c
     return moved.rowcount == 1
 
 
-def reopen(db: Connection, batch_id: int) -> int:
+def reopen(db: Connection, batch_id: int, most: int) -> int:
     """Failed and cancelled rows, other than those that the check failed."""
     return db.execute(
-        """UPDATE helpers SET state = 'pending', error = NULL, cause = NULL, ended = NULL
-           WHERE batch_id = ? AND state IN ('failed', 'cancelled') AND cause IS NOT NULL
-           AND (SELECT fields IS NOT NULL FROM sheet_rows WHERE sheet_rows.id = helpers.id)""",
-        (batch_id,),
+        """UPDATE helpers SET state = 'pending', error = NULL, cause = NULL, ended = NULL WHERE id IN (
+               SELECT id FROM helpers h WHERE batch_id = ? AND state IN ('failed', 'cancelled') AND cause IS NOT NULL
+               AND (SELECT fields IS NOT NULL FROM sheet_rows WHERE sheet_rows.id = h.id) LIMIT ?)""",
+        (batch_id, most),
     ).rowcount
 
 
-def close_open_rows(db: Connection, batch_id: int, cancelled: str, in_doubt: str) -> None:
+def slices(db: Connection, batch_id: int, size: int) -> list[tuple[int, int]]:
+    """Spans of ids that cover the batch."""
+    first, last = batches.span(batch_id)
+    (greatest,) = db.execute("SELECT max(id) FROM helpers WHERE id BETWEEN ? AND ?", (first, last)).fetchone()
+    return [(start, start + size - 1) for start in range(first, greatest + 1, size)]
+
+
+def close_open_rows(db: Connection, ids: tuple[int, int], cancelled: str, in_doubt: str) -> None:
     """Ends every row that has not: as unknown where a step had been sent, else as cancelled."""
     sent = f"EXISTS (SELECT 1 FROM journal WHERE run_id = helpers.id AND {journal.IN_DOUBT})"
     for state, reason, condition in (("unknown", in_doubt, f"claimed AND {sent}"), ("cancelled", cancelled, "1")):
         db.execute(
             f"""UPDATE helpers SET state = ?1, error = ?2, cause = ?2, ended = ?3, wake_at = NULL
                 WHERE id BETWEEN ?4 AND ?5 AND {may_become(ROW_MOVES, state)} AND {condition}""",
-            (state, reason, time.time(), *batches.span(batch_id)),
+            (state, reason, time.time(), *ids),
         )

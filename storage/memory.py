@@ -44,12 +44,13 @@ class Named(NamedTuple):
     nth: int
 
 
-def remember(db: Connection, batch_id: int) -> None:
-    # Sorted, the index is written once from end to end and not at random.
+def remember(db: Connection, batch_id: int, part: int, parts: int) -> None:
+    """Sorted, and parted by digest, so that the index is written once from end to end and not at random."""
+    low, high = (bytes([256 * edge // parts]) if edge < parts else b"\xff" * 256 for edge in (part, part + 1))
     db.execute(
         """INSERT INTO memory SELECT digest, nth, id FROM sheet_rows
-           WHERE id BETWEEN ? AND ? AND fields IS NOT NULL ORDER BY 1, 2""",
-        batches.span(batch_id),
+           WHERE id BETWEEN ? AND ? AND digest >= ? AND digest < ? AND fields IS NOT NULL ORDER BY 1, 2""",
+        (*batches.span(batch_id), low, high),
     )
 
 

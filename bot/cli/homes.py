@@ -51,10 +51,12 @@ def settings_of(home: Path, *, serving: bool = False) -> Settings:
 @contextlib.asynccontextmanager
 async def owned(home: Path) -> AsyncIterator[Engine]:
     require_home(home)
+    from bot.cli.interrupts import heed
     from bot.cli.messenger import ScreenMessenger, TokenMessenger
     from engine.engine import Engine
 
     async with contextlib.AsyncExitStack() as outlasting, Engine.open(settings_of(home)) as engine:
+        heed(lambda: engine.trouble)
         has_token = engine.settings.env("SLACK_BOT_TOKEN")
         engine.send_through(TokenMessenger(engine, outlasting) if has_token else ScreenMessenger())
         yield engine

@@ -9,6 +9,14 @@ from collections.abc import Awaitable, Callable
 from bot.cli import exit_status
 from bot.cli.screen import messages
 
+_SECONDS_FOR_THE_DISK = 5
+_troubles: list[Callable[[], str | None]] = []
+
+
+def heed(trouble: Callable[[], str | None]) -> None:
+    """`trouble` says why nothing can be stored. Winding down waits for the disk, so a signal must not wait for that."""
+    _troubles.append(trouble)
+
 
 def run_until_done(command: Awaitable[int]) -> int:
     try:
@@ -40,10 +48,15 @@ async def _interruptible(command: Awaitable[int]) -> int:
         if not is_stopping:
             is_stopping = True
             task.cancel()
+            leave_if_stuck(0)
         elif number == signal.SIGINT:
-            messages.console.show_cursor()
-            messages.line("Left at once. `rowcall resume` goes on, and names any step that is now in doubt.")
-            os._exit(exit_status.WENT_WRONG)
+            _leave("Left at once")
+
+    def leave_if_stuck(seconds: int) -> None:
+        cause = next(filter(None, (trouble() for trouble in _troubles)), None)
+        if cause and seconds >= _SECONDS_FOR_THE_DISK:
+            _leave(f"Left, since nothing can be stored: {cause}")
+        loop.call_later(1, leave_if_stuck, seconds + 1 if cause else 0)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, on_signal, number)
@@ -52,6 +65,15 @@ async def _interruptible(command: Awaitable[int]) -> int:
     except asyncio.CancelledError:
         messages.line("Stopped.")
         return exit_status.WENT_WRONG
+
+
+def _leave(why: str) -> None:
+    """As a kill would."""
+    try:
+        messages.console.show_cursor()
+        messages.line(f"{why}. `rowcall resume` goes on, and names any step that is now in doubt.")
+    finally:  # standard error may be a file on the disk that is full
+        os._exit(exit_status.WENT_WRONG)
 
 
 async def confirmed(question: str) -> bool:

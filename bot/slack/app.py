@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Callable
 
 import structlog
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
@@ -27,7 +28,7 @@ log = structlog.get_logger()
 GRACE = 5  # seconds, at a stop, for the answers and edits that are under way
 
 
-async def serve(settings: Settings, stop: asyncio.Event) -> None:
+async def serve(settings: Settings, stop: asyncio.Event, heed: Callable[[Callable[[], str | None]], None]) -> None:
     """Until `stop` is set; then steps in flight finish. Raises Refused if the tokens or the home cannot be used."""
     app_token, secret = settings.env("SLACK_APP_TOKEN"), http_mode.signing_secret(settings)
     async with contextlib.AsyncExitStack() as stack:
@@ -35,6 +36,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         identity = await api.verify(app_token, socket_mode=not secret)
         directory = SlackDirectory(api)
         engine = await stack.enter_async_context(Engine.open(settings, directory, serving=True))
+        heed(lambda: engine.trouble)
         engine.send_through(SlackMessenger(engine, api, directory))
         warm()
         publisher = Publisher(engine, api, directory)

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from engine.connections.causes import generalised, start_of
 from engine.connections.exact_json import encode_json
-from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed, Throttled
+from engine.errors import CredentialsRefused, InDoubt, KeyRefused, NotDone, RowcallError, StepFailed, Throttled
 from engine.secrets import Secrets
 from engine.values import Value
 
 MOST_BYTES = 10_000_000
+_NO_VERDICT = (403, 407, 408, 409, 423, 425)  # said before the key is looked up, or while it is in use
 _EXPLAINING_KEYS = ("message", "error_description", "detail", "error", "errors", "title", "reason", "code")
 _MARKUP = re.compile(r"<(style|script)\b.*?(</\1>|$)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 
@@ -49,6 +50,8 @@ class Reply:
             return CredentialsRefused(f"{message}. An admin must mend its credentials in rowcall.toml or .env", cause)
         # This conflict means that the key's first try is still running. As a refusal it would renew the key.
         still_running = keyed and status == 409 and ("idempoten" in said.lower() or "retry-after" in self.headers)
+        if keyed and 400 <= status < 500 and status not in _NO_VERDICT and "idempoten" not in said.lower():
+            return KeyRefused(message, cause)
         if 300 <= status < 500 and not still_running:
             return StepFailed(message, cause)
         return InDoubt(message, cause)

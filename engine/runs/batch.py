@@ -151,7 +151,7 @@ class Batch:
         return batches.tally(db, self._record.id), helpers.next_wake(db, self._record.id)
 
     async def _dispatch(self, has_pending: bool, has_sleepers: bool) -> None:
-        live, workers = self._live, self._workers
+        live, workers, streak = self._live, self._workers, self._plan.options.pause_after
         due: deque[Row] = deque()
         fresh: deque[Row] = deque()
         claiming = self._claim_next(0) if has_pending else None  # always a page ahead, so no worker waits for one
@@ -163,6 +163,8 @@ class Batch:
                 rows, wake_at = await self._db.write(self._claim_due)
                 self._next_wake = min(self._next_wake, wake_at)
                 due += rows
+            elif live.setbacks and fresh and not due and (at := live.setbacks.hold_until(streak)):
+                await self._await_news(at)
             elif due or fresh:
                 if self._gate and not due:
                     await live.unless_halted(self._gate.enter(), None)
@@ -182,9 +184,9 @@ class Batch:
             else:
                 return
 
-    async def _await_news(self) -> None:
+    async def _await_news(self, until: float = NEVER) -> None:
         self._news.clear()
-        seconds = min(self._next_wake - time.time(), 60)
+        seconds = min(min(self._next_wake, until) - time.time(), 60)
         timer = asyncio.get_running_loop().call_later(seconds, self._news.set)
         await self._news.wait()
         timer.cancel()
@@ -278,6 +280,8 @@ class Batch:
         host.writer.append(helpers.LEAVE, row)
         if state == "succeeded":
             self._streak = 0
+            if self._live.setbacks and self._is_top_level:
+                self._live.setbacks.clear()
         elif state != "skipped" and not overdue and not host.was_interrupted:
             self._streak += 1
             if self._streak == self._plan.options.pause_after:
@@ -298,5 +302,5 @@ def _with_journals(db: Connection, taken: list[helpers.Taken]) -> list[Row]:
 
 def _abandon(db: Connection, batch_id: int) -> None:
     reason = "a retry went back to before this batch"
-    helpers.close_open_rows(db, batch_id, reason, reason)
+    helpers.close_open_rows(db, batches.span(batch_id), reason, reason)
     batches.detach(db, batch_id)

@@ -13,13 +13,14 @@ from engine.runs.tables import ListedRows, source_of
 from engine.sheets.contract import Report
 from engine.sheets.isolation import isolated
 from storage import batches, memory
-from storage.database import Connection, Database
+from storage.database import Database
 
 if TYPE_CHECKING:
     from engine.runs.examination import StoredPage
     from engine.runs.live import LiveRun
 
 _ROWS_DELETED_AT_ONCE = 10_000
+_ROWS_REMEMBERED_AT_ONCE = 130_000
 
 
 async def take_in(live: LiveRun, parent_id: int, key: str, label: str, helpers: Helpers) -> batches.Batch:
@@ -54,20 +55,17 @@ async def take_in(live: LiveRun, parent_id: int, key: str, label: str, helpers: 
                 if storing:
                     await storing
                 if isinstance(page, Report):
-                    return await db.write(_complete, batch_id, key, pack_report(page))
+                    if new.remembered_for is not None and not new.dry_run:
+                        parts = page.total // _ROWS_REMEMBERED_AT_ONCE + 1
+                        for part in range(parts):
+                            await db.write(memory.remember, batch_id, part, parts)
+                    return await db.write(batches.complete, batch_id, key, pack_report(page))
                 live.check()
                 storing = db.write(batches.add_rows, batch_id, *page)
     except Exception:
         await delete_batch(db, batch_id)
         raise
     raise AssertionError("an examination ends with its report")
-
-
-def _complete(db: Connection, batch_id: int, key: str, report: bytes) -> batches.Batch:
-    batch = batches.complete(db, batch_id, key, report)
-    if batch.remembered_for is not None and not batch.dry_run:
-        memory.remember(db, batch_id)
-    return batch
 
 
 async def delete_batch(db: Database, batch_id: int) -> None:

@@ -14,6 +14,7 @@ from engine.people import TERMINAL
 from engine.runs.dry import DryHost
 from engine.runs.embedded import EmbeddedHost
 from engine.runs.performing import Manner
+from engine.runs.setbacks import Setbacks
 from engine.runs.signals import Deadline, Halted, Overdue
 from engine.values import Fields
 from engine.workflow.model import Step
@@ -38,6 +39,7 @@ class LiveRun:
         self.host_type = DryHost if record.dry_run else EmbeddedHost
         self.halted = False
         self.nudges = 0
+        self.setbacks = Setbacks()
         self.resting: set[Sleeper] = set()
         self._queueing: set[asyncio.Timeout] = set()
         self._programs: dict[str, Program] = {}

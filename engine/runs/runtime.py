@@ -114,6 +114,8 @@ class Supervisor:
                 if self._interrupted:
                     continue
                 if record.state == "cancelling":
+                    for ids in await db.read(steering.slices_to_cancel, self._id):
+                        await db.write(steering.cancel_rows, ids)
                     await db.write(steering.finish, self._id, "cancelled", None, None)
                 elif record.state == "running":
                     await self._attempt(record)

@@ -1,4 +1,7 @@
-"""What starting, ending, retrying and settling do to stored runs. Each function is one transaction."""
+"""What starting, ending, retrying and settling do to stored runs. Each function is one transaction.
+
+A large batch is cancelled and reopened in slices, since every other run waits while one transaction lasts.
+"""
 
 from engine.errors import Refused
 from engine.runs.performing import INTERRUPTED
@@ -6,6 +9,7 @@ from storage import batches, helpers, journal, memory, questions, runs, turns
 from storage.database import Connection
 from storage.states import ENDED_RUNS, OPEN_ROWS
 
+ROWS_AT_ONCE = 10_000
 CANCELLED = "cancelled before it finished"
 _AS_SAID = {
     "draft": "has not started",
@@ -25,10 +29,21 @@ def move(
         raise Refused(f"Run {run.code} {_AS_SAID.get(run.state, 'has ended')}, so there is nothing to {verb}.")
 
 
+def slices_to_cancel(db: Connection, run_id: int) -> list[tuple[int, int]]:
+    """Of the batches that are too large to be left to `finish`."""
+    unfinished = batches.with_rows_in(db, run_id, OPEN_ROWS)
+    large = [batch.id for batch in unfinished if batches.tally(db, batch.id).open > ROWS_AT_ONCE]
+    return [ids for batch_id in large for ids in helpers.slices(db, batch_id, ROWS_AT_ONCE)]
+
+
+def cancel_rows(db: Connection, ids: tuple[int, int]) -> None:
+    helpers.close_open_rows(db, ids, CANCELLED, INTERRUPTED)
+
+
 def finish(db: Connection, run_id: int, state: str, error: str | None, outputs: bytes | None) -> None:
     """No row stays open in a run that has ended."""
     for batch in batches.with_rows_in(db, run_id, OPEN_ROWS):
-        helpers.close_open_rows(db, batch.id, CANCELLED, INTERRUPTED)
+        cancel_rows(db, batches.span(batch.id))
     if state == "cancelled" and journal.in_doubt(db, run_id):
         state, error = "unknown", INTERRUPTED
     elif state == "succeeded" and runs.get(db, run_id).file_name is not None:
@@ -41,20 +56,36 @@ def finish(db: Connection, run_id: int, state: str, error: str | None, outputs: 
     questions.withdraw_all(db, run_id)
 
 
-def retry(db: Connection, run_id: int, *, unknown_too: bool) -> None:
-    """Reopens failed and cancelled rows at any depth, and the run's own steps if they are what stopped it."""
+def retry(db: Connection, run_id: int, *, unknown_too: bool) -> bool:
+    """Reopens failed and cancelled rows at any depth, and the run's own steps if they are what stopped it.
+
+    True if rows may be left for `retry_more`.
+    """
     run = runs.get(db, run_id)
     if run.state not in (*ENDED_RUNS, "running", "paused"):
         raise Refused(f"Run {run.code} {_AS_SAID[run.state]}, so there is nothing to retry.")
-    reopened = _settle(db, run, None, done=False) if unknown_too else 0
-    # Outermost first, so that a failed row is reopened before the rows of its own batches wake it.
-    for batch in batches.with_rows_in(db, run_id, ("failed", "cancelled")):
-        if _can_go_on(db, batch) and (count := helpers.reopen(db, batch.id)):
-            reopened += count
-            helpers.wake(db, batch.parent_id)
-    if not reopened and not (run.state in ("failed", "cancelled") and run.file_name is None):
+    settled = _settle(db, run, None, done=False) if unknown_too else 0
+    reopened = _reopen_rows(db, run_id)
+    if not settled and not reopened and not (run.state in ("failed", "cancelled") and run.file_name is None):
         raise Refused(f"Run {run.code} has nothing to retry.{_why_not(db, run)}")
     _reopen(db, run)
+    return reopened == ROWS_AT_ONCE
+
+
+def retry_more(db: Connection, run_id: int) -> bool:
+    return runs.get(db, run_id).state in ("running", "paused") and _reopen_rows(db, run_id) == ROWS_AT_ONCE
+
+
+def _reopen_rows(db: Connection, run_id: int) -> int:
+    reopened = 0
+    # Outermost first, so that a failed row is reopened before the rows of its own batches wake it.
+    for batch in batches.with_rows_in(db, run_id, ("failed", "cancelled")):
+        if reopened == ROWS_AT_ONCE:
+            break
+        if _can_go_on(db, batch) and (count := helpers.reopen(db, batch.id, ROWS_AT_ONCE - reopened)):
+            reopened += count
+            helpers.wake(db, batch.parent_id)
+    return reopened
 
 
 def settle(db: Connection, run_id: int, rows: list[int] | None, *, done: bool) -> int:

@@ -1,7 +1,7 @@
 import asyncio
 
 from bot.cli.homes import settings_of
-from bot.cli.interrupts import winding_down
+from bot.cli.interrupts import heed, winding_down
 from bot.cli.options import HERE, Home
 from engine.garbage import collect_rarely
 from engine.sheets.isolation import warm
@@ -17,4 +17,4 @@ async def serve(*, home: Home = HERE) -> None:
     async def ask_to_stop() -> None:
         stop.set()
 
-    await winding_down(app.serve(settings_of(home, serving=True), stop), ask_to_stop)
+    await winding_down(app.serve(settings_of(home, serving=True), stop, heed), ask_to_stop)
