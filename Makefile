@@ -1,15 +1,28 @@
 PYTHON ?= python3
 VENV := .venv
 READY := $(VENV)/.installed
+PEERS := $(VENV)/peers
 PIP := -m pip --disable-pip-version-check
 
-.PHONY: demo test lint install pin
+.PHONY: demo test campaign lint install pin
 
 demo: $(READY)
 	@$(VENV)/bin/rowcall demo
 
 test: $(READY)
 	$(VENV)/bin/pytest -q -rfEs -n auto --maxprocesses 8 $(ARGS)
+
+campaign: $(READY)
+	$(VENV)/bin/python -m tests.campaign $(ARGS)
+
+bench: $(READY) $(PEERS)/.installed
+	@$(VENV)/bin/python -m tests.benchmarks $(ARGS)
+
+$(PEERS)/.installed: tests/benchmarks/peers/requirements.txt | $(READY)
+	@echo "Installing the peers into $(PEERS)."
+	@$(VENV)/bin/python -m venv $(PEERS)
+	@$(PEERS)/bin/python $(PIP) install --quiet --requirement $<
+	@touch $@
 
 lint: $(READY)
 	$(VENV)/bin/ruff check
