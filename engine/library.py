@@ -20,12 +20,12 @@ from engine.workflow.loading import Loaded, load, load_strict
 from engine.workflow.needs import Needs, needs_of
 from engine.workflow.problems import Problem
 from engine.workflow.program import Program, Source
+from engine.workflow.yaml_text import MOST_BYTES
 from storage import uploaded, versions
 from storage.database import Reader
 
 T = TypeVar("T")
 
-MOST_BYTES = 1_000_000
 _MOST_VERSIONS_IN_MEMORY = 200
 _Stamp = tuple[int, int, int] | None
 

@@ -56,6 +56,11 @@ def get(db: Connection, card_id: int) -> Card:
     return Card(*db.execute(f"{_SELECT} WHERE id = ?", (card_id,)).fetchone())
 
 
+def exists(db: Connection, card_id: int) -> bool:
+    """Slack keeps a card's buttons for longer than `keep`."""
+    return bool(db.execute("SELECT 1 FROM slack_cards WHERE id = ?", (card_id,)).fetchone())
+
+
 def of_runs(db: Connection, run_ids: list[int]) -> list[Card]:
     found = (db.execute(f"{_SELECT} WHERE run_id = ?", (run_id,)).fetchone() for run_id in run_ids)
     return [Card(*row) for row in found if row]
@@ -65,17 +70,32 @@ def unchecked(db: Connection) -> list[int]:
     return [card_id for (card_id,) in db.execute("SELECT id FROM slack_cards WHERE state = 'checking' ORDER BY id")]
 
 
+def count_waiting(db: Connection, card: Card, since: float) -> int:
+    """Its person's other uploads that hold a file, and were neither started nor discarded."""
+    query = """SELECT count(*) FROM slack_cards card LEFT JOIN runs ON runs.id = card.run_id
+        WHERE card.person = ? AND card.id != ? AND card.created > ? AND upload IS NOT NULL AND card.request IS NOT NULL
+        AND (card.state IN ('checking', 'asking') OR runs.state = 'draft')"""
+    return int(db.execute(query, (card.person, card.id, since)).fetchone()[0])
+
+
 def undrawn(db: Connection) -> list[int]:
     """Those of which Slack may not have the latest, ended runs first."""
     query = f"""SELECT card.id FROM slack_cards card LEFT JOIN runs ON runs.id = card.run_id
-        WHERE card.state != 'ignored' AND (card.run_id IS NULL OR runs.id IS NOT NULL) AND (
-            runs.state IN {listed(ACTIVE_RUNS)} OR drawn IS NOT card.revision || ':' || coalesce(runs.revision, 0))
+        WHERE card.state != 'ignored' AND (card.run_id IS NULL OR runs.id IS NOT NULL) AND card.id IN (
+            SELECT id FROM slack_cards WHERE NOT is_drawn AND state != 'ignored'
+            UNION ALL
+            SELECT c.id FROM runs r JOIN slack_cards c ON c.run_id = r.id WHERE r.state IN {listed(ACTIVE_RUNS)})
         ORDER BY runs.ended IS NULL, card.id"""
     return [card_id for (card_id,) in db.execute(query)]
 
 
 def mark_drawn(db: Connection, card_id: int, revision: int, run_revision: int) -> None:
-    db.execute("UPDATE slack_cards SET drawn = ? WHERE id = ?", (f"{revision}:{run_revision}", card_id))
+    """The revisions are those that were drawn, which the card or its run may have left behind meanwhile."""
+    db.execute(
+        """UPDATE slack_cards SET is_drawn = 1
+           WHERE id = ? AND revision = ? AND coalesce((SELECT revision FROM runs WHERE id = run_id), 0) = ?""",
+        (card_id, revision, run_revision),
+    )
 
 
 def _change(db: Connection, card_id: int, assignments: str, *values: object) -> Card:

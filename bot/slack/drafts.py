@@ -5,8 +5,10 @@ A card is `checking` on disk for as long as this works on it, so the next start 
 
 import asyncio
 import contextlib
+import errno
 import itertools
 import json
+import time
 from dataclasses import replace
 
 import structlog
@@ -23,7 +25,7 @@ from bot.slack.tasks import Tasks
 from engine.access import Forbidden
 from engine.authoring import is_yaml
 from engine.engine import Engine
-from engine.errors import Refused, RowcallError
+from engine.errors import NotDone, Refused, RowcallError
 from engine.files import MOST_BYTES
 from engine.people import Person
 from engine.request import RunRequest
@@ -34,7 +36,10 @@ from storage.slack_cards import Card, NewCard
 log = structlog.get_logger()
 
 CHECKS_AT_ONCE = 3
-MOST_TRIES = 12  # about four minutes of Slack being down
+MOST_WAITING = 50  # uploads of one person
+WAITING_HOURS = 24  # older ones do not count, as their cards may be deleted or out of reach
+MOST_TRIES = 12  # about four minutes of Slack being down, or the disk being full
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Drafts:
@@ -75,6 +80,8 @@ class Drafts:
 
     async def card_for(self, person: Person, card_id: int) -> Card:
         """Raises Refused unless the person may change it."""
+        if not await self._db.read(slack_cards.exists, card_id):
+            raise Refused("This card is no longer kept. Upload the file again.")
         card = await self._db.read(slack_cards.get, card_id)
         if card.run_id:
             await self._engine.access.require_steering(person, await self._db.read(runs.get, card.run_id))
@@ -95,7 +102,10 @@ class Drafts:
                 async with self._room:
                     await self._prepare(card_id)
             except Exception as error:
+                if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                    error = NotDone(f"The file cannot be stored: {error.strerror}. An admin must make room on the disk.")
                 if isinstance(error, PASSING) and tries < MOST_TRIES:
+                    log.warning("an upload must wait", card=card_id, cause=str(error))
                     await asyncio.sleep(pause_after(tries))
                     continue
                 await self._ask(card_id, error)
@@ -131,6 +141,7 @@ class Drafts:
             return await self._download(card, person)
         request = RunRequest.unpack(card.request)
         if card.upload and not request.file:  # given through the form, which has settled the rest
+            await self._require_room(card)
             request = replace(request, file=await files.keep(self._api, json.loads(card.upload), self._engine.files))
             await self._store(card, request)
         if request.file and not request.workflow:
@@ -151,6 +162,7 @@ class Drafts:
             return None
 
         async def keep(request: RunRequest) -> RunRequest:
+            await self._require_room(card)
             request = replace(request, file=await self._engine.files.keep(sheet.path, sheet.name))
             await self._store(card, request)
             return request
@@ -164,6 +176,14 @@ class Drafts:
             raise
         finally:
             sheet.path.unlink(missing_ok=True)
+
+    async def _require_room(self, card: Card) -> None:
+        if await self._db.read(slack_cards.count_waiting, card, time.time() - WAITING_HOURS * 3600) >= MOST_WAITING:
+            await self._db.write(slack_cards.mark_wanted, card.id)
+            raise Refused(
+                f"You have {MOST_WAITING} uploads that wait to be started, which is the limit. Press Start or Discard "
+                f"on one of their cards, and upload this file again. After {WAITING_HOURS} hours a card does not count."
+            )
 
     async def _store(self, card: Card, request: RunRequest) -> None:
         await self._db.write(slack_cards.set_request, card.id, request.pack())

@@ -6,11 +6,13 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
+from engine.errors import shorten
 from engine.values import Value, as_text
 
 Formats = dict[int, str]  # of one row: a column's index, and its number format
 
 _DIGIT_MASK = re.compile(r"0[0 -]*0")
+_CUT = re.compile(r"\[cut by Rowcall: [\d,]+ characters in all\]$")
 _FLOATS_ARE_WHOLE_UP_TO = 2.0**53
 
 
@@ -23,7 +25,7 @@ class Bad(NamedTuple):
 
     @property
     def message(self) -> str:
-        return f"the cell {self.fault}" if self.value is None else f"'{as_text(self.value)}' {self.fault}"
+        return f"the cell {self.fault}" if self.value is None else f"'{shorten(as_text(self.value))}' {self.fault}"
 
 
 UNSAVED = Bad(None, "unsaved", "is a formula with no saved value. Open the file in a spreadsheet program and save it")
@@ -35,6 +37,17 @@ ERROR_TEXTS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!
 
 def error_cell(text: str) -> Bad:
     return Bad(text, "error", "is a spreadsheet error")
+
+
+def cut_notice(length: int) -> str:
+    """What ends a text that was too long for a cell of a workbook."""
+    return f"… [cut by Rowcall: {length:,} characters in all]"
+
+
+def unless_cut(cell: Value) -> Value:
+    if type(cell) is str and _CUT.search(cell[-60:]):
+        return Bad(cell, "@", "was cut to fit a workbook. Put the whole text back, in a CSV file")
+    return cell
 
 
 def address(row: int, index: int) -> str:

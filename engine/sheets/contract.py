@@ -38,7 +38,7 @@ class Records(Protocol):
     def headers(self) -> list[str]: ...
 
     def __iter__(self) -> Iterator[tuple[int, list[Value]]]:
-        """Each row with its number, rising. Can be read more than once."""
+        """Each row with its number. Can be read more than once."""
 
 
 class Rehearsal(Protocol):

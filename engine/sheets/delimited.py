@@ -10,18 +10,26 @@ from typing import TextIO
 from engine.errors import Refused
 from engine.sheets.contract import Reading, SheetFile
 from engine.sheets.encodings import choose_encoding, not_text, unsure_encoding
-from engine.sheets.grid import HEAD_ROWS, MOST_COLUMNS, MOST_ROWS, Grid, Row, too_many_columns, too_many_rows
+from engine.sheets.grid import (
+    HEAD_ROWS,
+    MOST_CHARACTERS,
+    MOST_COLUMNS,
+    MOST_ROWS,
+    Grid,
+    Row,
+    too_many_columns,
+    too_many_rows,
+)
 from engine.sheets.titles import first_after_titles, looks_like_data
 
 _SEPARATORS = "\t;|,"  # on a tie the first wins: a comma is the likeliest to be part of a cell
 _DECLARATION = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t]*\r?\n?', re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"-?[\d.]+,\d+")
-_MOST_CHARACTERS = 2**20  # of one cell
 _MOST_RECORDS = 3 * MOST_ROWS  # blank ones included
 
 
 def open_delimited(file: SheetFile, reading: Reading) -> Grid:
-    csv.field_size_limit(_MOST_CHARACTERS)
+    csv.field_size_limit(MOST_CHARACTERS)
     encoding, note = choose_encoding(file, reading.encoding)
     with _open(file, encoding, errors="replace") as stream:
         declared = _DECLARATION.fullmatch(stream.readline(100))
@@ -66,7 +74,7 @@ def _trim(number: int, record: list[str]) -> None:
 
 def _malformed(file: SheetFile, number: int, error: csv.Error) -> Refused:
     if "field limit" in str(error):
-        fault = f"has a quote that is never closed, or a cell past the limit of {_MOST_CHARACTERS:,} characters"
+        fault = f"has a quote that is never closed, or a cell past the limit of {MOST_CHARACTERS:,} characters"
     elif "end of data" in str(error):
         fault = "has a quote that is never closed, or the file was cut short there"
     else:

@@ -63,7 +63,9 @@ def serve() -> None:
                 _reap(key.fd, *key.data)
             elif descriptors := socket.recv_fds(control, 1, 2)[1]:
                 channel, leash = descriptors
-                scratch = tempfile.mkdtemp(prefix="rowcall-")
+                scratch = ""
+                with contextlib.suppress(OSError):  # on a full disk, a job that needs the folder says so itself
+                    scratch = tempfile.mkdtemp(prefix="rowcall-")
                 if (pid := os.fork()) == 0:
                     _live_as_child(channel, scratch, [leash, *(other.fd for other in watched.get_map().values())])
                 os.close(channel)
@@ -85,7 +87,7 @@ def _live_as_child(channel: int, scratch: str, unwanted: list[int]) -> NoReturn:
     try:
         for descriptor in unwanted:
             os.close(descriptor)
-        tempfile.tempdir = scratch  # a killed child cannot remove its own temporary files
+        tempfile.tempdir = scratch or None  # a killed child cannot remove its own temporary files
         os.nice(_NICENESS)
         _work(socket.socket(fileno=channel))
     finally:

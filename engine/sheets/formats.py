@@ -7,9 +7,10 @@ import zlib
 from pathlib import PurePath
 
 from engine.errors import Refused
+from engine.files import MOST_BYTES
 from engine.sheets.contract import Reading, SheetFile
 from engine.sheets.delimited import open_delimited
-from engine.sheets.grid import MOST_BYTES, MOST_UNPACKED, Grid
+from engine.sheets.grid import MOST_UNPACKED, Grid
 
 _FORMAT_OF_SUFFIX = {
     ".xlsx": "xlsx", ".xlsm": "xlsx", ".xls": "xls", ".xlsb": "xlsb", ".ods": "ods",
@@ -27,7 +28,7 @@ _OTHER_FILES = {
 _SAVE_AS = "Save the table as XLSX or CSV."
 
 # Real sheets shrink about twentyfold. A large file that shrank this much would take minutes to prove itself empty.
-_BOMB_BYTES, _BOMB_RATIO = 100 * 2**20, 200
+BOMB_BYTES, BOMB_RATIO = 100 * 10**6, 200
 
 
 def open_grid(file: SheetFile, reading: Reading) -> Grid:
@@ -67,7 +68,7 @@ def broken(file: SheetFile, detail: object) -> Refused:
 
 def _format_of(file: SheetFile) -> str:
     if (size := file.path.stat().st_size) > MOST_BYTES:
-        raise Refused(f"{file.name} is larger than the limit of {MOST_BYTES >> 20} MB. Split it into smaller files.")
+        raise Refused(f"{file.name} is larger than the limit of {MOST_BYTES // 10**6} MB. Split it into smaller files.")
     if not size:
         raise Refused(f"{file.name} is empty.")
     with file.path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -115,8 +116,9 @@ def _is_locked_ods(archive: zipfile.ZipFile) -> bool:
 def _check_sizes(file: SheetFile, parts: list[zipfile.ZipInfo]) -> None:
     unpacked = sum(part.file_size for part in parts)
     if unpacked > MOST_UNPACKED:
-        raise Refused(f"{file.name} unpacks to more than the limit of {MOST_UNPACKED >> 30} GB. Split it up.")
-    if unpacked > max(_BOMB_BYTES, _BOMB_RATIO * file.path.stat().st_size):
+        raise Refused(f"{file.name} unpacks to more than the limit of {MOST_UNPACKED // 10**9} GB. Split it up.")
+    if unpacked > max(BOMB_BYTES, BOMB_RATIO * file.path.stat().st_size):
         raise Refused(
-            f"{file.name} unpacks to {unpacked >> 20:,} MB, past the limit of {_BOMB_RATIO} times its size. {_SAVE_AS}"
+            f"{file.name} unpacks to {unpacked // 10**6:,} MB, past the limit of {BOMB_RATIO} times its size. "
+            + _SAVE_AS
         )

@@ -12,9 +12,10 @@ from engine.values import Value
 
 MOST_ROWS = 1_048_575
 MOST_COLUMNS = 1_000
-MOST_BYTES = 200 * 2**20
-MOST_UNPACKED = 2 * 2**30
+MOST_CHARACTERS = 2**20  # of one cell
+MOST_UNPACKED = 2 * 10**9
 HEAD_ROWS = 200  # how far down a header is looked for
+LAST_ROWS = 3  # how far up a total is
 
 HIDDEN = "the row is hidden or filtered out"
 
@@ -56,6 +57,10 @@ class Page:
 
 def too_many_rows() -> Refused:
     return Refused(f"The sheet has more than {MOST_ROWS:,} rows, which is the limit. Split it into smaller files.")
+
+
+def too_long(cell: str) -> Refused:
+    return Refused(f"Cell {cell} is longer than the limit of {MOST_CHARACTERS:,} characters. Shorten it or delete it.")
 
 
 def too_many_columns(row: int, index: int) -> Refused:

@@ -1,17 +1,11 @@
 """Rows whose cells may each be fine, but which are not rows of the table."""
 
-import re
-from collections.abc import Iterator
-
 from engine.sheets.cells import address, text_of
 from engine.sheets.contract import Problem
 from engine.sheets.grid import Page
 
 _OVERLONG = "the row has more cells than the header"
 _REPEATED = "the row repeats the header"
-_TOTAL = re.compile(
-    r"(grand |sub-?)?totals?\b.{0,20}|sum|summe|gesamt|ergebnis|totale|totaal|合計|итого", re.IGNORECASE
-)
 
 
 def fail_overlong_rows(page: Page, beyond: range, error_column: int | None = None) -> None:
@@ -34,11 +28,3 @@ def fail_repeated_headers(page: Page, header: dict[int, str]) -> None:
         for at, number in enumerate(page.numbers):
             if all(text_of(page.columns[index][at]).lstrip("\ufeff") == cell for index, cell in header.items()):
                 page.problems[at] = [Problem(f"row {number}", _REPEATED, _REPEATED)]
-
-
-def notes_on_totals(last_page: Page) -> Iterator[str]:
-    """Only a note, for Total is also a company."""
-    for at in range(len(last_page.numbers))[-3:]:
-        first = next((column[at] for column in last_page.columns if column[at] is not None), None)
-        if isinstance(first, str) and _TOTAL.fullmatch(first):
-            yield f"Row {last_page.numbers[at]} ('{first}') looks like a total. Delete it, or it counts as a row."

@@ -6,23 +6,36 @@ refusal comes before the first page. Work is done a column of a page at a time, 
 
 import functools
 import itertools
+import operator
 import re
 from collections.abc import Iterator, Sequence
 
 from engine.errors import BadValue
-from engine.sheets.cells import ERROR_TEXTS, Bad, address, error_cell, exact, text_of
+from engine.sheets.cells import ERROR_TEXTS, Bad, address, error_cell, exact, text_of, unless_cut
 from engine.sheets.columns import Column
 from engine.sheets.contract import Heading, Misfit, Reading, Records, SheetFile, Wants
 from engine.sheets.formats import open_grid
-from engine.sheets.grid import HIDDEN, MOST_COLUMNS, MOST_ROWS, Grid, Page, Row, too_many_rows
+from engine.sheets.grid import (
+    HIDDEN,
+    LAST_ROWS,
+    MOST_CHARACTERS,
+    MOST_COLUMNS,
+    MOST_ROWS,
+    Grid,
+    Page,
+    Row,
+    too_long,
+    too_many_rows,
+)
 from engine.sheets.layout import Layout, find_header
-from engine.sheets.misshapen import fail_overlong_rows, fail_repeated_headers, notes_on_totals
+from engine.sheets.misshapen import fail_overlong_rows, fail_repeated_headers
 from engine.sheets.notation import known_locale, unsettled
 from engine.sheets.titles import looks_like_data
 from engine.values import Value
 
 _PAGE_ROWS = 2_000
 _PAGE_CELLS = 100_000
+_LONG_TEXT = 10_000
 _GUARDED = re.compile(r"'+[=+\-@\t\r]")
 
 
@@ -49,6 +62,9 @@ class Reader:
         self.notes = [*self.grid.notes, *self._header_notes(reading)]
         self.width = self.layout.width if isinstance(source, SheetFile) else len(source.headers)
         self.filled: set[int] = set()  # the columns that hold anything below the header
+        self.last_rows: list[Row] = []  # where a total may be, and the row above those
+        self.numbers_rise = True  # not so in a sorted table
+        self._long: set[int] = set()  # the columns with a text so long that a workbook may have cut it
 
         # An empty list has no headers, and lacks nothing. How far `column-N` may reach is known after the first pass.
         if not (self.is_file or self.width or self.grid.head):
@@ -71,8 +87,8 @@ class Reader:
 
     def pages(self) -> Iterator[Page]:
         header = {index: self.layout.header(index) for index in self.own if not self.layout.is_blank(index)}
-        used, page = max(self.bound.values(), default=0) + 1, None  # a workflow may ask for any column as `column-N`
-        for page in self._raw_pages():
+        used = max(self.bound.values(), default=0) + 1  # a workflow may ask for any column as `column-N`
+        for page in self.raw_pages():
             if self.is_file:
                 self._finish_cells(page)
                 if self.grid.delimited and self._header[1]:
@@ -82,8 +98,6 @@ class Reader:
                     fail_overlong_rows(page, surplus, self.layout.error_column)
                 fail_repeated_headers(page, header)
             yield page
-        if page and self.is_file:
-            self.notes += notes_on_totals(page)
 
     def plain_column(self, index: int, *, lenient: bool) -> Column:
         """A column with no declared type. A lenient one gives a bad cell as its text."""
@@ -115,7 +129,7 @@ class Reader:
                 ) from None
             raise
 
-    def _raw_pages(self) -> Iterator[Page]:
+    def raw_pages(self) -> Iterator[Page]:
         rows = itertools.dropwhile(lambda row: row[0] <= self._header[0], self.grid.rows())
         size = min(_PAGE_ROWS, _PAGE_CELLS // max(self.width, 1) + 1)
         while some := list(itertools.islice(rows, size)):
@@ -128,12 +142,20 @@ class Reader:
 
     def _first_pass(self) -> None:
         total = 0
-        for page in self._raw_pages():
+        for page in self.raw_pages():
             if (total := total + len(page.numbers)) > MOST_ROWS and self.is_file:
                 raise too_many_rows()
             for index, cells in enumerate(page.columns):
                 if index not in self.filled and cells.count(None) < len(cells):
                     self.filled.add(index)
+            if self.is_file:
+                self._measure_texts(page)
+            else:
+                numbers = [*(number for number, _ in self.last_rows), *page.numbers]
+                self.numbers_rise &= all(map(operator.lt, numbers, numbers[1:]))
+            last = range(len(page.numbers))[-LAST_ROWS - 1 :]
+            self.last_rows += [(page.numbers[at], [cells[at] for cells in page.columns]) for at in last]
+            del self.last_rows[: -LAST_ROWS - 1]
             if self.grid.delimited and self.layout.error_column is not None:  # a results CSV cannot hide a row
                 reasons = zip(page.numbers, page.columns[self.layout.error_column], strict=True)
                 self.grid.hidden.update(number for number, reason in reasons if reason == HIDDEN)
@@ -145,11 +167,19 @@ class Reader:
                     column.notation.look_for_doubt(cells, functools.partial(self.address, page, column.index))
         self.width = max(self.width, max(self.filled, default=-1) + 1)
 
+    def _measure_texts(self, page: Page) -> None:
+        for index, cells in enumerate(page.columns):
+            longest = max(filter(str.__instancecheck__, cells), key=len, default="")
+            if len(longest) > MOST_CHARACTERS:
+                raise too_long(self.address(page, index, cells.index(longest)))
+            if len(longest) > _LONG_TEXT:
+                self._long.add(index)
+
     def _settle_notations(self) -> None:
         in_doubt = [(c.index, c.notation) for c in self.columns.values() if c.notation and c.notation.doubtful]
         if not in_doubt:
             return
-        for page in self._raw_pages():
+        for page in self.raw_pages():
             for index, notation in in_doubt:
                 notation.take_evidence(page.columns[index], functools.partial(self.address, page, index))
         notes = {notation: notation.settle() for _, notation in in_doubt}
@@ -166,6 +196,9 @@ class Reader:
                 page.has_bad_cells |= Bad in map(type, page.columns[index])
             elif not ERROR_TEXTS.isdisjoint(cells):
                 page.columns[index] = [error_cell(cell) if cell in ERROR_TEXTS else cell for cell in cells]
+                page.has_bad_cells = True
+            if index in self._long:
+                page.columns[index] = list(map(unless_cut, page.columns[index]))
                 page.has_bad_cells = True
 
     def _header_notes(self, reading: Reading) -> Iterator[str]:

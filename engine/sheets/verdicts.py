@@ -12,6 +12,7 @@ from engine.sheets.grid import HIDDEN, Page
 from engine.sheets.layout import wanted_names
 from engine.sheets.reader import Reader
 from engine.sheets.repeats import Seen, digests
+from engine.sheets.totals import Totals
 from engine.values import Value
 
 _EXAMPLES = 5
@@ -37,6 +38,7 @@ class Judge:
         self._wants = wants
         self._rehearsal = wants.rehearsal() if wants.rehearsal else None
         self._seen, self._seen_runs = Seen(), Seen()
+        self._totals = Totals(reader)
         self._faults: dict[str, Fault] = {}
         self._figures: dict[str, Figures] = {}
         self._long_number: str | None = None
@@ -56,6 +58,11 @@ class Judge:
 
     def __iter__(self) -> Iterator[Verdicts]:
         for page in self.reader.pages():
+            if self._wants.rehearsal or self._wants.declared or self._wants.implied:
+                self._totals.fail(page)
+            self._totals.note(page)
+            if not self.reader.numbers_rise:  # a row's number is its helper's id, and its place in the queue
+                page.numbers = range(self._report.total + 1, self._report.total + len(page.numbers) + 1)
             yield self._judge(page)
 
     def report(self) -> Report:
@@ -65,6 +72,9 @@ class Judge:
         report.figures = list(self._figures.values())
         report.findings = self._rehearsal.findings() if self._rehearsal else None
         report.notes = reader.notes + [note for column in reader.columns.values() for note in column.notes()]
+        report.notes += self._totals.notes
+        if not reader.numbers_rise:
+            report.notes.append("The rows run in their sorted order, and are numbered from 1 in that order.")
         for name in self._defaults:
             if hint := reader.layout.nearest(name, reader.bound):
                 report.notes.append(f"The sheet has no column '{name}', so every row goes without it.{hint}")

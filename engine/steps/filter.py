@@ -22,7 +22,7 @@ _COUNT = Input.model_validate({"type": "integer", "min": 0, "max": 10**15})
 class Filter(DerivesRows):
     """Picks rows and columns, and sorts them. Each row keeps its number in the sheet.
 
-    A `loop` over the result follows its order; a `for-each` goes by those numbers. The step's `timeout` counts
+    A `for-each` over rows that have changed places numbers them again, from 1. The step's `timeout` counts
     processor time.
     """
 

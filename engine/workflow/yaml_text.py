@@ -17,7 +17,7 @@ from engine.names import field_name
 from engine.workflow.problems import Problem
 from engine.workflow.spec import Location
 
-MOST_BYTES = 1024 * 1024
+MOST_BYTES = 1_000_000
 MOST_DEPTH = 64
 
 _WORDS = {"": None, "~": None} | {

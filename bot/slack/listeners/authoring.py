@@ -13,9 +13,9 @@ from bot.slack.context import Asker, Context
 from bot.slack.text import Typed, code_block
 from engine.authoring import is_yaml, resembles_workflow
 from engine.errors import Refused, RowcallError
-from engine.library import MOST_BYTES
 from engine.people import Person
 from engine.workflow.outline import outline
+from engine.workflow.yaml_text import MOST_BYTES
 from storage import slack_yaml
 from storage.slack_yaml import Upload
 

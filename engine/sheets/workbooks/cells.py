@@ -9,6 +9,7 @@ from typing import Any
 from openpyxl.cell.cell import ERROR_CODES
 from openpyxl.utils.datetime import to_excel
 
+from engine.sheets.cells import cut_notice
 from engine.sheets.workbooks.shapes import ERROR, UNSAVED
 from engine.values import Value, as_text
 
@@ -59,7 +60,7 @@ def _cut_to_fit(text: str) -> str:
     units = text.encode("utf-16-le", "replace")
     if len(units) <= 2 * _MOST_CHARACTERS:
         return text
-    notice = f"… [cut by Rowcall: {len(text):,} characters in all]"
+    notice = cut_notice(len(text))
     return units[: 2 * (_MOST_CHARACTERS - len(notice))].decode("utf-16-le", "ignore") + notice
 
 

@@ -72,7 +72,7 @@ def test_too_many_rows(tmp_path):
         check(saved(tmp_path, "id\n" + "1\n" * 1_048_576))
 
 
-@pytest.mark.parametrize(("size", "cause"), [(3 * 2**30, "2 GB"), (2**30, "1,024 MB"), (10, "damaged")])
+@pytest.mark.parametrize(("size", "cause"), [(3 * 2**30, "2 GB"), (2**30, "1,073 MB"), (10, "damaged")])
 def test_a_zip_bomb_is_refused_whatever_size_it_claims(tmp_path, size, cause):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:

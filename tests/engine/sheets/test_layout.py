@@ -80,10 +80,9 @@ def test_names_that_need_no_column(tmp_path):
         check(saved(tmp_path, "id,Day\n1,2026-04-13\n"), wants)
 
 
-def test_a_repeated_header_fails_and_a_total_is_pointed_out(tmp_path):
-    checked = check(saved(tmp_path, "id,amount\na,1\n\ufeffid,amount\nb,2\nTotal,3\n"), wanting("id"))
-    assert checked.column("id") == ["a", None, "b", "Total"]
-    assert "Row 5 ('Total') looks like a total" in checked.notes
+def test_a_repeated_header_fails(tmp_path):
+    checked = check(saved(tmp_path, "id,amount\na,1\n\ufeffid,amount\nb,2\n"), wanting("id"))
+    assert checked.column("id") == ["a", None, "b"]
 
 
 def test_a_survey_judges_each_workflow_by_its_own_header(tmp_path):
