@@ -21,7 +21,7 @@ def add(db: Connection, upload: Upload) -> bool:
 
 
 def unanswered(db: Connection) -> list[Upload]:
-    query = f"SELECT {_COLUMNS} FROM slack_yaml WHERE NOT is_answered ORDER BY rowid"
+    query = f"SELECT {_COLUMNS} FROM slack_yaml WHERE is_answered = 0 ORDER BY rowid"
     return [Upload(*row) for row in db.execute(query)]
 
 

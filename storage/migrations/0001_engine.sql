@@ -39,6 +39,7 @@ CREATE TABLE runs (
     ended REAL
 ) STRICT;
 CREATE INDEX runs_by_state ON runs (state, id);
+CREATE INDEX runs_shown ON runs (id) WHERE state NOT IN ('draft', 'discarded');
 CREATE INDEX runs_by_starter ON runs (starter, id);
 CREATE INDEX runs_by_owner ON runs (owner, id);
 

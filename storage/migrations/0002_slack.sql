@@ -17,9 +17,20 @@ CREATE TABLE slack_cards (
     question TEXT, -- JSON: why there is no draft, and the choices that may lead to one
     run_id INTEGER UNIQUE,
     revision INTEGER NOT NULL DEFAULT 0,
-    drawn TEXT, -- its own revision and its run's, when Slack last had all of it
+    is_drawn INTEGER NOT NULL DEFAULT 0, -- Slack has all of it, as of its own revision and its run's
     created REAL NOT NULL
 ) STRICT;
+CREATE INDEX slack_cards_by_state ON slack_cards (state, created);
+CREATE INDEX slack_cards_by_person ON slack_cards (person, created);
+CREATE INDEX slack_cards_undrawn ON slack_cards (id) WHERE NOT is_drawn AND state != 'ignored';
+
+CREATE TRIGGER outdate_card AFTER UPDATE OF revision ON slack_cards BEGIN
+    UPDATE slack_cards SET is_drawn = 0 WHERE id = new.id AND is_drawn;
+END;
+
+CREATE TRIGGER outdate_card_of_run AFTER UPDATE OF revision ON runs BEGIN
+    UPDATE slack_cards SET is_drawn = 0 WHERE run_id = new.id AND is_drawn;
+END;
 
 -- Each message and file that a card has sent, or has begun to send.
 CREATE TABLE slack_posts (

@@ -31,3 +31,4 @@ CREATE TABLE slack_yaml (
     is_addressed INTEGER NOT NULL,
     is_answered INTEGER NOT NULL DEFAULT 0
 ) STRICT;
+CREATE INDEX slack_yaml_unanswered ON slack_yaml (is_answered) WHERE is_answered = 0;
