@@ -47,6 +47,13 @@ def utc(epoch: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(epoch))
 
 
+def unremembered(gap: list[float]) -> str:
+    return (
+        f"Rowcall was restored from a backup. Rows that ran between {utc(gap[0])} and {utc(gap[1])} are not "
+        "remembered, and would run again"
+    )
+
+
 def figures(column: Figures) -> str:
     return f"{column.column}: {column.sum:,f} in all, {column.maximum:,f} at most"
 

@@ -20,7 +20,7 @@ from engine.errors import BadValue, Refused
 from engine.files import FileStore
 from engine.library import Runnable
 from engine.named_tables import NamedTables
-from engine.ownership import owning
+from engine.ownership import make_private, owning
 from engine.packing import pack
 from engine.people import TERMINAL, Directory, Messenger, Person
 from engine.records import Records, data_folder, database_path, find_row, find_run, storage_errors_refused
@@ -34,12 +34,13 @@ from engine.runs.top_level import UPLOAD_KEY, UPLOAD_STEP, entrance_of, upload_h
 from engine.schedules import Schedules
 from engine.settings import Settings
 from engine.sharing import Sharing
+from engine.upkeep.retention import Retention
 from engine.values import File
 from engine.views import RowView, RunView
 from engine.workflow.checks import repeatable_by_retry
 from engine.workflow.program import Program
 from engine.workflows import Workflows
-from storage import audit, batches, questions, runs, versions
+from storage import audit, batches, questions, restores, runs, versions
 from storage.database import Connection, Database
 
 log = structlog.get_logger()
@@ -62,6 +63,7 @@ class Engine:
         self.records = Records(runtime.db)
         self.tables = NamedTables(runtime.db, self.access)
         self.schedules = Schedules(self, runtime.directory)
+        self.retention = Retention(runtime.db, runtime.files, runtime.settings.keep, runtime.changed)
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -75,12 +77,17 @@ class Engine:
             with storage_errors_refused():
                 db = await Database.own(database_path(settings.home), _report_trouble)
             stack.push_async_callback(db.close)
+            make_private(data)
+            await _take_up_backup(db, settings)
             files = FileStore(data)
             files.prepare()
             runtime = Runtime(settings, db, files, directory, serving)
             stack.push_async_callback(runtime.connections.close)
             stack.push_async_callback(runtime.stop)
-            yield cls(runtime)
+            engine = cls(runtime)
+            await engine.retention.clear_half_stored()
+            await stack.enter_async_context(engine.retention.alongside(regularly=serving))
+            yield engine
 
     @property
     def trouble(self) -> str | None:
@@ -263,7 +270,7 @@ class Engine:
                 await self.access.require_authors(await self._pinned(run))
 
         def audited(db: Connection) -> bool | None:
-            has_more_to_retry = job(db, record)
+            has_more_to_retry = job(db, find_run(db, record.code))  # it may have expired meanwhile
             if action:
                 verb, _, detail = action.partition(": ")
                 audit.record(db, person.address, verb, record.workflow, record.code, detail)
@@ -274,6 +281,7 @@ class Engine:
         if await self.db.write(audited):
             while await self.db.write(steering.retry_more, record.id):
                 pass
+        log.info("run steered", run=record.code, action=(action or "discard").partition(":")[0], by=person.id)
         self._runtime.attend(record.id)
         self._runtime.changed(record.id)
         return await self.records.run(record.id)
@@ -365,6 +373,14 @@ def _add_draft(
         if isinstance(file, File):
             runs.keep_file(db, run_id, file.hash)
     return runs.get(db, run_id), True
+
+
+async def _take_up_backup(db: Database, settings: Settings) -> None:
+    if taken := await db.read(restores.awaiting):
+        from engine.upkeep.restore import take_up
+
+        doubted = await db.write(take_up, taken, settings.timezone)
+        log.warning("Started from a backup. What may have run since it was taken is now unknown", runs=doubted)
 
 
 def _report_trouble(trouble: str | None) -> None:

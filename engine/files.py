@@ -5,7 +5,9 @@ import hashlib
 import os
 import re
 import shutil
+import threading
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from engine.errors import Refused
@@ -21,6 +23,7 @@ class FileStore:
     def __init__(self, data: Path) -> None:
         self.folder = data / "files"
         self._scratch = data / "scratch"
+        self._changing = threading.Lock()  # a file that is kept anew must not be deleted for its old age
 
     def prepare(self) -> None:
         """Only the process that owns the home may call this: it clears what a killed one left half written."""
@@ -48,18 +51,33 @@ class FileStore:
             scratch.unlink(missing_ok=True)
             raise Refused(f"{path.name} could not be copied into the home: {error.strerror}.") from None
 
+    def kept_before(self, moment: float) -> list[str]:
+        return [path.name for path in self.folder.iterdir() if path.stat().st_mtime < moment]
+
+    def delete(self, hashes: Iterable[str], kept_before: float) -> None:
+        for path in map(self.folder.joinpath, hashes):
+            with self._changing:
+                if path.stat().st_mtime < kept_before:
+                    path.unlink()
+
     def _keep(self, path: Path, name: str) -> File:
         path.chmod(0o600)
         with path.open("rb") as content:
             file = File(name, hashlib.file_digest(content, "sha256").hexdigest(), path.stat().st_size)
             os.fsync(content.fileno())
-        path.replace(self.path(file))
-        folder = os.open(self.folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        with self._changing:
+            path.replace(self.path(file))
+        flush_to_disk(self.folder)
         return file
+
+
+def flush_to_disk(path: Path) -> None:
+    """A file, or a folder's list of names."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def require_readable(path: Path) -> None:

@@ -33,6 +33,18 @@ def owning(data: Path) -> Iterator[None]:
         lock.release()
 
 
+def make_private(folder: Path) -> None:
+    """For a data/ that was made or copied by hand. An inner folder is entered only if it was open itself."""
+    for path in (folder, *folder.iterdir()):
+        if (mode := path.stat().st_mode) & 0o077:
+            try:
+                path.chmod(mode & 0o700)
+            except PermissionError:
+                raise Refused(f"{path} is open to others, and belongs to another user. Make it yours.") from None
+            if path != folder and path.is_dir():
+                make_private(path)
+
+
 def is_owned(data: Path) -> bool:
     """Creates nothing, and holds the lock too briefly to turn away a process that is starting."""
     try:

@@ -123,6 +123,8 @@ def find_run(db: Connection, run: str | int, asker: Person = TERMINAL) -> runs.R
         return runs.get(db, run)
     code = helper[0] if (helper := parse_helper_code(run)) else run.strip().lower()
     if found := runs.with_code(db, code):
+        if runs.has_expired(db, found.id):
+            raise Refused(f"Run {code} ended longer ago than runs are kept, and has been cleared.")
         return found
     recent = runs.latest(db, 200) if asker is TERMINAL else runs.latest_of(db, asker.id, asker.address, 200)
     nearest = did_you_mean(code, [one.code for one in recent])

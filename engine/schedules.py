@@ -83,7 +83,7 @@ class Schedules:
                 try:
                     await self.fire(schedule, time.time())
                 except Exception as error:
-                    log.warning("a schedule must wait", schedule=schedule.id, cause=repr(error))
+                    log.warning("a schedule must wait", schedule=schedule.id, cause=type(error).__name__)
                     pause = min(pause, AFTER_TROUBLE)
                 else:
                     pause = 0

@@ -39,6 +39,8 @@ class Settings:
     locale: str | None
     listen: tuple[str, int]
     """The host and port of HTTP mode."""
+    monitor: tuple[str, int]
+    """The host and port of health and metrics. Port 0 is any that is free."""
     variables: Fields
     _environment: dict[str, str]
     connections: dict[str, Connection] = field(default_factory=dict)
@@ -85,6 +87,7 @@ class _Written(Spec):
     encoding: str | None = None
     locale: str | None = None
     listen: Annotated[tuple[str, int], BeforeValidator(_host_and_port)] = ("127.0.0.1", 3000)
+    monitor: Annotated[tuple[str, int], BeforeValidator(_host_and_port)] = ("127.0.0.1", 0)
     variables: dict[Name, Any] = {}
     connections: dict[str, dict[str, Any]] = {}
 
@@ -132,6 +135,7 @@ def load_settings(home: Path) -> Settings:
         written.encoding,
         written.locale,
         written.listen,
+        written.monitor,
         written.variables,
         _read_environment(home / ".env"),
     )

@@ -48,7 +48,7 @@ class Run(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"
-_SHOWN = "state NOT IN ('draft', 'discarded')"
+_SHOWN = "state NOT IN ('draft', 'discarded') AND id NOT IN (SELECT run_id FROM remains)"
 
 
 def add(db: Connection, run: NewRun) -> int:
@@ -138,6 +138,19 @@ def next_edition(db: Connection, run_id: int) -> None:
 
 def touch(db: Connection, run_id: int) -> None:
     db.execute("UPDATE runs SET revision = revision + 1 WHERE id = ?", (run_id,))
+
+
+def has_expired(db: Connection, run_id: int) -> bool:
+    return bool(db.execute("SELECT 1 FROM remains WHERE run_id = ?", (run_id,)).fetchone())
+
+
+def inherit(db: Connection, run_id: int, heir_id: int) -> None:
+    if run_id != heir_id:
+        db.execute(
+            """INSERT OR IGNORE INTO inheritances SELECT ?1, ?2
+               UNION SELECT run_id, ?2 FROM inheritances WHERE heir_id = ?1 AND run_id != ?2""",
+            (run_id, heir_id),
+        )
 
 
 def keep_file(db: Connection, run_id: int, file_hash: str) -> None:

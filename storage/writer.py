@@ -69,6 +69,7 @@ class Writer:
     def __init__(self, thread: ConnectionThread, on_trouble: Callable[[str | None], None]) -> None:
         self.trouble: str | None = None
         """Why commits are failing, while they are."""
+        self.on_commit: Callable[[float], None] = lambda _seconds: None
         self._thread = thread
         self._on_trouble = on_trouble
         self._loop = asyncio.get_running_loop()
@@ -162,6 +163,7 @@ class Writer:
                 await asyncio.sleep(min(2, 0.05 + (time.monotonic() - began) / 4))
             else:
                 self._report(None)
+                self.on_commit(time.monotonic() - began)
                 return outcomes
 
     def _report(self, trouble: str | None) -> None:

@@ -9,6 +9,8 @@ import structlog
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 
+from bot.listening import served
+from bot.monitoring import Monitor
 from bot.slack import http_mode
 from bot.slack.approvers import Approvers
 from bot.slack.client import SlackApi
@@ -37,6 +39,8 @@ async def serve(settings: Settings, stop: asyncio.Event, heed: Callable[[Callabl
         directory = SlackDirectory(api)
         engine = await stack.enter_async_context(Engine.open(settings, directory, serving=True))
         heed(lambda: engine.trouble)
+        monitor = Monitor(engine)
+        monitor_at = await stack.enter_async_context(served(monitor.server, settings.monitor, "monitor", 1))
         engine.send_through(SlackMessenger(engine, api, directory))
         warm()
         publisher = Publisher(engine, api, directory)
@@ -59,12 +63,14 @@ async def serve(settings: Settings, stop: asyncio.Event, heed: Callable[[Callabl
             at = await stack.enter_async_context(
                 http_mode.listening(_bolt_app(context), secret, settings.listen, GRACE)
             )
+            monitor.reaches_slack = api.was_reached
         else:
             at, socket = "Socket Mode", AsyncSocketModeHandler(_bolt_app(context), app_token)
+            monitor.reaches_slack = socket.client.is_connected
             stack.push_async_callback(socket.close_async)
             connecting = asyncio.create_task(socket.connect_async())  # type: ignore[no-untyped-call]
             stack.callback(connecting.cancel)  # it tries for as long as Slack is down
-        log.info("serving", workspace=identity.team, through=at, resumed=resumed)
+        log.info("serving", workspace=identity.team, through=at, monitor=monitor_at, resumed=resumed)
         await stop.wait()
 
 

@@ -69,6 +69,7 @@ class SlackApi:
         self._methods: dict[str, Budget] = {}
         self._channels: dict[str, Budget] = {}
         self._identity: Identity | None = None
+        self._was_reached = True
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -110,10 +111,15 @@ class SlackApi:
     async def call_in_turn(self, method: str, **arguments: Any) -> dict[str, Any]:
         """One try, at once, for a caller who has waited its turn. A 429 is Throttled."""
         try:
-            return dict((await self._send(method, arguments)).data)  # type: ignore[arg-type]
+            answer = await self._send(method, arguments)
+        except (NotSent, ReplyLost):
+            self._was_reached = False
+            raise
         except Throttled as throttled:
             self._budgets(method, None)[0].hold(throttled.retry_after or 1)
             raise
+        self._was_reached = True
+        return dict(answer.data)  # type: ignore[arg-type]
 
     def room_in(self, method: str, channel: str | None = None) -> float:
         """Seconds until an urgent call of this method could leave."""
@@ -176,6 +182,10 @@ class SlackApi:
                     return posted
                 if next(pauses, None) is None:
                     raise
+
+    async def was_reached(self) -> bool:
+        """By the latest call."""
+        return self._was_reached
 
     async def identity(self) -> Identity:
         if self._identity is None:

@@ -103,7 +103,9 @@ class Drafts:
                     await self._prepare(card_id)
             except Exception as error:
                 if isinstance(error, OSError) and error.errno in _NO_ROOM:
-                    error = NotDone(f"The file cannot be stored: {error.strerror}. An admin must make room on the disk.")
+                    error = NotDone(
+                        f"The file cannot be stored: {error.strerror}. An admin must make room on the disk."
+                    )
                 if isinstance(error, PASSING) and tries < MOST_TRIES:
                     log.warning("an upload must wait", card=card_id, cause=str(error))
                     await asyncio.sleep(pause_after(tries))

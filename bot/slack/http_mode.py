@@ -9,9 +9,9 @@ from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.signature import SignatureVerifier
 
+from bot.listening import served
 from bot.slack.manifest import EVENTS_PATH
-from engine.errors import Refused
-from engine.settings import FILE, Settings
+from engine.settings import Settings
 
 REPLAY_WINDOW = 600  # seconds; a timestamp is accepted for five minutes either side of our clock
 MOST_REMEMBERED = 200_000
@@ -57,16 +57,5 @@ async def listening(app: AsyncApp, secret: str, address: tuple[str, int], grace:
     """Gives the URL that it listens at."""
     server = web.Application()
     server.router.add_post(EVENTS_PATH, _Door(app, secret).answer)
-    runner = web.AppRunner(server, access_log=None, shutdown_timeout=grace)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, *address).start()
-        except OSError as error:
-            raise Refused(
-                f"Rowcall cannot listen at {address[0]}:{address[1]}: {error.strerror}. Change `listen` in {FILE}."
-            ) from None
-        host, port, *_ = runner.addresses[0]
-        yield f"http://{f'[{host}]' if ':' in host else host}:{port}{EVENTS_PATH}"
-    finally:
-        await runner.cleanup()
+    async with served(server, address, "listen", grace) as url:
+        yield url + EVENTS_PATH

@@ -20,7 +20,7 @@ from bot.slack.people import USER_ID, SlackDirectory
 from bot.slack.text import decode, inert
 from engine.engine import Engine
 from engine.errors import CredentialsRefused, NotDone, RowcallError, StepFailed, shorten
-from engine.people import TERMINAL, Note, Piece, Send, plain_text
+from engine.people import TERMINAL, Note, Piece, Send
 from storage import slack_cards, slack_posts
 
 log = structlog.get_logger()
@@ -128,7 +128,7 @@ def _logged(note: Note) -> Send:
     """A run from the terminal that the bot goes on with has no thread."""
 
     async def send(_: float) -> None:
-        log.info("message", run=note.run.code, text=plain_text(note.pieces))
+        log.info("a message has no thread to go to; `rowcall status` shows its text", run=note.run.code)
 
     return send
 

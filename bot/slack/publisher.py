@@ -105,6 +105,9 @@ class Publisher:
         except Exception as error:
             self._failures[card_id] += 1
             self._live.pop(card_id, None)
+            if not await self._engine.db.read(slack_cards.exists, card_id):
+                del self._failures[card_id]  # it expired while it was being drawn
+                return
             if isinstance(error, PASSING):
                 log.warning("a card must wait", card=card_id, cause=str(error))
             else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import decimal
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from engine.values import Fields, as_text
 from engine.workflow.addresses import address_of
 from engine.workflow.needs import callee_of, needs_of
 from engine.workflow.program import Program
-from storage import batches, helpers, journal, memory, schema
+from storage import batches, helpers, journal, memory, restores, schema
 from storage.database import Connection
 
 StoredPage = tuple[list[batches.SheetRow], list[batches.HelperRow]]
@@ -206,4 +207,5 @@ class _Past:
             ]
             forecast.changed = {name: list(steps) for name, steps in self._changed.items()}
             report.findings, report.figures = forecast, list(self._figures.values())
+        report.findings.unremembered = restores.gap_since(self._db, time.time() - self._policy.remembered_for)
         return report

@@ -40,6 +40,7 @@ class Forecast:
     changed: dict[str, list[str]] = field(default_factory=dict)  # corrected columns, and finished steps that used them
     outputs: list[str] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
+    unremembered: list[float] = field(default_factory=list)  # from when to when, if a restore has lost some memory
 
 
 def pack_report(report: Report) -> bytes:

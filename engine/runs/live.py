@@ -8,6 +8,8 @@ from collections.abc import Awaitable
 from datetime import datetime
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+import structlog
+
 from engine.codes import helper_code
 from engine.library import NoSuchWorkflow
 from engine.people import TERMINAL
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from engine.runs.runtime import Runtime
 
 T = TypeVar("T")
+
+log = structlog.get_logger()
 
 
 class Sleeper(Protocol):
@@ -62,6 +66,7 @@ class LiveRun:
     def pause(self, reason: str) -> None:
         if not self.halted:
             self.halt()
+            log.info("run paused itself", run=self.record.code)  # the reason may quote a cell
             self.runtime.db.write(runs.move, self.id, "paused", reason).add_done_callback(lambda _: self.changed())
 
     def nudge(self) -> None:

@@ -112,6 +112,7 @@ def apply(db: Connection, batch: batches.Batch, ids: tuple[int, int], policy: Po
         if verdict.runs:
             memory.become_holder(db, row)
         if verdict.fate == "continues":
+            runs.inherit(db, holder.run_id, batch.run_id)
             journal.hand_over(db, holder.id, row)
             batches.hand_over(db, holder.id, row, batch.run_id)
         for old in verdict.replaced:

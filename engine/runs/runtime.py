@@ -28,6 +28,7 @@ from engine.runs.turns import Turns
 from engine.settings import Settings
 from engine.workflow.needs import needs_of
 from storage import journal, runs
+from storage.batches import own_tally
 from storage.database import Database
 
 log = structlog.get_logger()
@@ -117,6 +118,7 @@ class Supervisor:
                     for ids in await db.read(steering.slices_to_cancel, self._id):
                         await db.write(steering.cancel_rows, ids)
                     await db.write(steering.finish, self._id, "cancelled", None, None)
+                    await self._log_end()
                 elif record.state == "running":
                     await self._attempt(record)
                 else:
@@ -167,7 +169,13 @@ class Supervisor:
         state = "succeeded" if outcome.state == "skipped" else outcome.state  # a dry run that could see no further
         outputs = None if outcome.outputs is None else pack(outcome.outputs)
         await runtime.db.write(steering.finish, record.id, state, outcome.error, outputs)
-        log.info("run ended", run=record.code, workflow=record.workflow)
+        await self._log_end()
+
+    async def _log_end(self) -> None:
+        """Without its error, which may quote a cell."""
+        if self._runtime.is_serving:
+            run, tally = await self._runtime.db.read(lambda db: (runs.get(db, self._id), own_tally(db, self._id)))
+            log.info("run ended", run=run.code, workflow=run.workflow, state=run.state, rows=tally.counts())
 
 
 def _require_connections(runnable: Runnable, settings: Settings) -> None:

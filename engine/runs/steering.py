@@ -5,7 +5,7 @@ A large batch is cancelled and reopened in slices, since every other run waits w
 
 from engine.errors import Refused
 from engine.runs.performing import INTERRUPTED
-from storage import batches, helpers, journal, memory, questions, runs, turns
+from storage import batches, helpers, journal, memory, questions, restores, runs, turns
 from storage.database import Connection
 from storage.states import ENDED_RUNS, OPEN_ROWS
 
@@ -64,6 +64,8 @@ def retry(db: Connection, run_id: int, *, unknown_too: bool) -> bool:
     run = runs.get(db, run_id)
     if run.state not in (*ENDED_RUNS, "running", "paused"):
         raise Refused(f"Run {run.code} {_AS_SAID[run.state]}, so there is nothing to retry.")
+    if not unknown_too and restores.is_doubted(db, run_id):
+        raise Refused(f"Run {run.code} has nothing to retry.{_why_not(db, run)}")
     settled = _settle(db, run, None, done=False) if unknown_too else 0
     reopened = _reopen_rows(db, run_id)
     if not settled and not reopened and not (run.state in ("failed", "cancelled") and run.file_name is None):
@@ -91,6 +93,14 @@ def _reopen_rows(db: Connection, run_id: int) -> int:
 def settle(db: Connection, run_id: int, rows: list[int] | None, *, done: bool) -> int:
     """`rows` are helper ids; None is the run itself and all of its rows. Returns how many were in doubt."""
     run = runs.get(db, run_id)
+    if restores.is_doubted(db, run_id):
+        if rows:
+            raise Refused(f"All of run {run.code} may have run since the backup. Settle it whole, without a row.")
+        if done:
+            restores.take_as_done(db, run_id)
+            _reopen(db, run)
+            finish(db, run_id, "succeeded", None, None)
+            return 1
     if run.state == "cancelling" or not (settled := _settle(db, run, rows, done=done)):
         raise Refused(f"Run {run.code} has no {'such unknown row' if rows else 'unknown row or step'} to settle.")
     _reopen(db, run)
@@ -107,7 +117,10 @@ def _settle(db: Connection, run: runs.Run, rows: list[int] | None, *, done: bool
         if chosen := in_doubt if rows is None else sorted(set(in_doubt) & set(rows)):
             for helper_id in chosen:
                 holder = helper_id if batch.dry_run else memory.holder_of(db, helper_id)
-                if (record := helpers.get(db, holder)) and record.state == "unknown":
+                if done and restores.is_doubted(db, holder):
+                    restores.take_as_done(db, holder)
+                    runs.touch(db, batches.get(db, batches.batch_and_number(holder)[0]).run_id)
+                elif (record := helpers.get(db, holder)) and record.state == "unknown":
                     journal.settle(db, holder, done=done)
                 helpers.move(db, helper_id, "pending")
             helpers.wake(db, batch.parent_id)

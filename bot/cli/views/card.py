@@ -31,6 +31,8 @@ def show_card(screen: Screen, file_name: str, workflow: str, report: Report, for
     screen.section(f"Row {forecast.first_row}" if forecast.first_row else "First row", first)
     screen.section("Sums", map(wording.figures, report.figures))
     screen.section("Before", [f"{count_of(past.count, 'row')}: {past.reason}" for past in forecast.past])
+    if forecast.unremembered:
+        screen.section("Restored", [wording.unremembered(forecast.unremembered)], "yellow")
     screen.section("Changed", _changes(forecast), "yellow")
     show_findings(screen, report)
 

@@ -29,7 +29,8 @@ def checking(scene: Scene) -> Message:
 
 
 def discarded(scene: Scene) -> Message:
-    text = f":wastebasket: {_file(scene)} was discarded. Nothing ran."
+    reason = scene.run and scene.run.record.reason
+    text = f":wastebasket: {_file(scene)} was discarded. {inert(reason or 'Nothing ran.', 200)}"
     return message(text, context(text))
 
 
@@ -80,6 +81,7 @@ def draft(scene: Scene, run: RunView, *, in_full: bool) -> Message:
         _example(scene, run, forecast) if in_full else None,
         _bad_cells(run, report, in_full),
         _past(scene, run, forecast),
+        _unremembered(forecast),
         _changed(scene, forecast) if in_full else None,
         titled("", _cautions(scene, run, report, in_full)),
         awaiting(scene.awaited, is_draft=True),
@@ -101,6 +103,7 @@ def for_approver(run: RunView, batch: BatchView) -> list[Block | None]:
     return [
         titled("*What will happen*", _plan(run, forecast, batch.report)),
         titled(f"*Row {forecast.first_row}, as an example*", _first_row(forecast)),
+        _unremembered(forecast),
         section(":warning: *Rows that ran before will run again.*") if run.request.again else None,
         section(f":warning: *{count_of(batch.report.identical, 'row')}* identical to an earlier one")
         if batch.report.identical
@@ -176,6 +179,10 @@ def _past(scene: Scene, run: RunView, forecast: Forecast) -> Block | None:
     else:
         way = _afresh(scene) if any(not past.runs for past in forecast.past) else None
     return section("\n".join(lines), way, expand=True) if lines else None
+
+
+def _unremembered(forecast: Forecast) -> Block | None:
+    return section(f":warning: {wording.unremembered(forecast.unremembered)}.") if forecast.unremembered else None
 
 
 def _changed(scene: Scene, forecast: Forecast) -> Block | None:

@@ -1,0 +1,1 @@
+"""Keeping a home for years: backups, the first start from one, and retention."""

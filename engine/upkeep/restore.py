@@ -1,0 +1,82 @@
+"""The first start from a backup. Whatever could have run since it was taken waits for a person's word."""
+
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from engine.packing import pack
+from engine.request import RunRequest
+from engine.runs import memory as recollection
+from engine.runs.journal import Entry
+from engine.timetables.cron import Cron
+from storage import batches, helpers, memory, questions, restores, runs, schedules, turns
+from storage.database import Connection
+from storage.states import ACTIVE_RUNS, ENDED_RUNS
+
+_PAGE = 1000
+
+
+def take_up(db: Connection, taken: float, zone: ZoneInfo) -> list[str]:
+    """One transaction, so a kill leaves the mark in place. Returns the runs that now need a person."""
+    now = time.time()
+    reason = (
+        f"restored from a backup of {datetime.fromtimestamp(taken, zone):%Y-%m-%d %H:%M %Z}, and may have run "
+        "since. Run it again from where the backup had it, or mark all of it as done"
+    )
+    entry = pack(msgspec.structs.astuple(Entry("restore", "restore", "unknown", now, error=reason, cause=reason)))
+    for draft in runs.in_states(db, ("draft",)):
+        runs.move(
+            db, draft.id, "discarded", "Rowcall was restored from a backup, and this may have run since it was taken."
+        )
+    doubted = [
+        run.code
+        for run in runs.in_states(db, (*ACTIVE_RUNS, *ENDED_RUNS))
+        if not run.dry_run and _cast_doubt(db, run, reason, entry, zone)
+    ]
+    for schedule in schedules.soonest_first(db):
+        if schedule.due <= now:
+            schedules.move_on(db, schedule._replace(due=Cron(schedule.cron).after(now, zone)), None)
+    restores.close_cards(db)
+    restores.leave_out_ids(db)
+    restores.complete(db, now)
+    return doubted
+
+
+def _cast_doubt(db: Connection, run: runs.Run, reason: str, entry: bytes, zone: ZoneInfo) -> bool:
+    if runs.has_expired(db, run.id):
+        return False
+    has_doubted_rows = False
+    for batch in batches.with_rows_in(db, run.id, restores.UNFINISHED_ROWS):
+        if batch.step_key is not None:
+            helpers.reopen(db, batch.id, batches.tally(db, batch.id).ended)
+            _recall(db, run, batch, zone)
+            restores.doubt_rows(db, batch.id, reason, entry)
+            has_doubted_rows |= batches.tally(db, batch.id).unknown > 0
+    has_own_steps = run.file_name is None and run.state in restores.UNFINISHED_RUNS
+    if not has_doubted_rows and not has_own_steps:
+        return False
+    if has_own_steps:
+        restores.doubt_run(db, run.id, entry)
+    runs.move(db, run.id, "running")  # only a run at work can end
+    runs.move(db, run.id, "unknown", reason)
+    runs.set_allowance(db, run.id, None)
+    runs.next_edition(db, run.id)  # an approval holds for one edition
+    questions.withdraw_all(db, run.id)
+    turns.give_back_all(db, run.id)
+    return True
+
+
+def _recall(db: Connection, run: runs.Run, batch: batches.Batch, zone: ZoneInfo) -> None:
+    """Rows that an earlier upload had are treated as the batch would have treated them."""
+    if batch.remembered_for is None or not memory.has_rivals(db, batch.workflow, batch.id):
+        return
+    request, is_upload = RunRequest.unpack(run.request), run.file_name is not None and batch.parent_id == run.id
+    policy = recollection.Policy(
+        batch.remembered_for, batch.shape, is_upload and request.again, is_upload and request.afresh, zone
+    )
+    after = 0
+    while ids := helpers.next_pending(db, batch.id, after, _PAGE):
+        recollection.apply(db, batch, ids, policy)
+        after = ids[1]
