@@ -209,9 +209,11 @@ def run_view(db: Connection, run: runs.Run, *, brief: bool = False) -> RunView:
         view.batches = _batch_views(db, run.id, run)
         view.nested_unknown = list(islice(_nested_unknown(db, run), MOST_UNKNOWN_ROWS)) if nested.unknown else []
         view.questions = list(map(QuestionView.of, questions.open_in(db, run.id, MOST_QUESTIONS)))
-        latest = {address_of(step.turn): step for step in journal_views(db, run.id, run.state, latest_only=True)}
+        outline, visits = unpack(run.outline), journal.latest_visits(db, run.id)
+        keys = [visits.get(address, address) for address, _, _ in outline]
+        latest = {address_of(step.turn): step for step in _step_views(db, run.id, run.state, keys)}
         unreached = "skipped" if view.has_ended else "pending"
-        for address, label, kind in unpack(run.outline):
+        for address, label, kind in outline:
             step = latest.get(address) or StepView(label, kind, unreached, address.count("/"))
             view.steps.append(step)
     return view
@@ -235,12 +237,15 @@ def row_view(db: Connection, run: runs.Run, helper: helpers.Helper) -> RowView:
     )
 
 
-def journal_views(db: Connection, run_id: int, run_state: str, *, latest_only: bool = False) -> list[StepView]:
+def journal_views(db: Connection, run_id: int, run_state: str) -> list[StepView]:
     """The visits to steps in the order that they began; of a very long run, the last ones."""
-    views = []
     # A key with a colon is a deadline or a snapshot of rows, and no step of the author's.
     keys = sorted((key for key in journal.keys_of(db, run_id) if ":" not in key), key=in_order)
-    keys = list({address_of(key): key for key in keys}.values()) if latest_only else keys[-MOST_VISITS:]
+    return _step_views(db, run_id, run_state, keys[-MOST_VISITS:])
+
+
+def _step_views(db: Connection, run_id: int, run_state: str, keys: list[str]) -> list[StepView]:
+    views = []
     for stored in journal.at_keys(db, run_id, keys):
         entry = Entry.of(stored)
         state = _STEP_STATES.get(entry.state, entry.state)

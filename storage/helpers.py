@@ -18,6 +18,12 @@ LEAVE = Bulk(
        FROM ({values}) AS v WHERE id = v.column1 AND state = 'running'"""
 )
 """A helper leaves memory, ended or asleep: each of those moves is legal from `running`."""
+END_UNRUN = Bulk(
+    """UPDATE helpers SET state = v.column2, error = v.column3, cause = v.column4, ended = v.column5,
+           same_as = v.column6
+       FROM ({values}) AS v WHERE id = v.column1 AND state = 'pending'"""
+)
+"""An earlier row stands for this one, which ends as skipped, failed or unknown."""
 
 
 class Helper(NamedTuple):

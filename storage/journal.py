@@ -11,6 +11,7 @@ AGAIN, AFRESH = 1, 2
 IN_DOUBT = "state IN ('sending', 'unknown') AND NOT redo"
 
 PUT = Bulk("INSERT OR REPLACE INTO journal (run_id, key, state, redo, entry) {values}")
+VISIT = Bulk("INSERT OR REPLACE INTO latest_visits (run_id, address, key) {values}")
 REDO = Bulk("UPDATE journal SET redo = max(redo, 1) FROM ({values}) AS v WHERE run_id = v.column1 AND key = v.column2")
 # A step and all that is nested in it: "1", "1[3]/0" and "1.0/2", but neither "10" nor the later visit "1~1".
 REWIND = Bulk(
@@ -52,9 +53,14 @@ def mentioning(db: Connection, first: int, last: int, words: tuple[str, ...]) ->
 
 
 def keys_of(db: Connection, run_id: int) -> list[str]:
-    """One row, however long the journal: a card asks this again and again."""
+    """One row, however long the journal."""
     keys = db.execute("SELECT group_concat(key, ' ') FROM journal WHERE run_id = ?", (run_id,)).fetchone()[0]
     return str(keys or "").split()
+
+
+def latest_visits(db: Connection, run_id: int) -> dict[str, str]:
+    """The key of each step that has been in a loop or visited again, by its address."""
+    return dict(db.execute("SELECT address, key FROM latest_visits WHERE run_id = ?", (run_id,)))
 
 
 def at_keys(db: Connection, run_id: int, keys: list[str]) -> list[Stored]:

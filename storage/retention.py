@@ -33,7 +33,7 @@ def expire_some(db: Connection, before: float) -> bool:
         db.execute("INSERT INTO remains (run_id, review_at) VALUES (?, 0)", run)
         db.execute("UPDATE runs SET outputs = NULL, reason = NULL WHERE id = ?", run)
         _delete_cards(db, "run_id = ? AND state = 'ready'", *run)
-        for table in ("pins", "parties", "firings"):
+        for table in ("pins", "parties", "latest_visits", "firings"):
             db.execute(f"DELETE FROM {table} WHERE run_id = ?", run)
     return not found
 
@@ -90,7 +90,8 @@ def _has_heir(db: Connection, run_id: int) -> bool:
 
 def _delete_some_tables(db: Connection, run_id: int) -> bool:
     query = f"""DELETE FROM table_parts WHERE id IN (
-        SELECT p.id FROM tables t JOIN table_parts p ON table_id = t.id WHERE run_id = ? LIMIT {_TABLE_PARTS_AT_ONCE})"""
+        SELECT p.id FROM tables t JOIN table_parts p ON table_id = t.id
+        WHERE run_id = ? LIMIT {_TABLE_PARTS_AT_ONCE})"""
     return any(
         db.execute(statement, (run_id,)).rowcount
         for statement in (

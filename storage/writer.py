@@ -22,15 +22,17 @@ _LINGER = 0.05  # how long writes that nobody waits for may wait for a commit to
 _SLOW_SYNC = 0.002
 _LONGEST_GATHERING = 0.01
 _MOST_UNHURRIED_ROWS = 2000
+_MOST_QUEUED_ROWS = 10_000
+_MOST_QUEUED_BYTES = 8_000_000
 _DISK_TROUBLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_NOMEM")
 
 
 class _Group:
-    __slots__ = ("jobs", "rows", "size", "sync_seconds", "waiters")
+    __slots__ = ("jobs", "rows", "size", "sync_seconds", "waiters", "weight")
 
     def __init__(self) -> None:
         self.rows: defaultdict[Bulk, list[Row]] = defaultdict(list)
-        self.size = 0
+        self.size = self.weight = 0
         self.sync_seconds = 0.0
         self.jobs: list[tuple[Job, asyncio.Future[Any]]] = []
         self.waiters: list[asyncio.Future[None]] = []
@@ -80,14 +82,16 @@ class Writer:
         self._task = asyncio.create_task(self._commit_for_ever())
 
     @property
-    def backlog(self) -> int:
-        return self._group.size
+    def is_behind(self) -> bool:
+        """So much is queued that whoever is adding to it should wait for a commit."""
+        return self._group.size > _MOST_QUEUED_ROWS or self._group.weight > _MOST_QUEUED_BYTES
 
-    def append(self, bulk: Bulk, row: Row) -> None:
-        """Queues a row that rides with the next commit."""
+    def append(self, bulk: Bulk, row: Row, weight: int = 0) -> None:
+        """Queues a row that rides with the next commit. `weight` is its bytes, where they may be many."""
         group = self._group
         group.rows[bulk].append(row)
         group.size += 1
+        group.weight += weight
         if group.size == 1:
             self._loop.call_later(_LINGER, self._hurry, group)
         elif group.size == _MOST_UNHURRIED_ROWS:

@@ -6,14 +6,13 @@ from typing import Any
 
 from engine.errors import BadValue
 from engine.npath.matcher import Matcher
+from engine.npath.partition import Partition
 from engine.npath.pattern import Node
 from engine.npath.results import Result, fold_for
 from engine.npath.symbols import FIELDS_AT, POSITION, Symbol
 from engine.selection.columns import Columns, Row, RowFields, holds
 from engine.selection.ordering import Term, in_order
-from engine.values import Fields, Value
-
-MOST_PARTITION_ROWS = 2_000_000
+from engine.values import Fields
 
 
 class Search:
@@ -45,40 +44,34 @@ class Search:
             rows = ((n, [cell if keep else None for keep, cell in zip(kept, cells, strict=False)]) for n, cells in rows)
         width = 2 * len(partition)
         for _, group in itertools.groupby(in_order(rows, partition + order, self._columns), lambda row: row[0][:width]):
-            numbers, table = [], []
-            for _, number, cells in itertools.islice(group, MOST_PARTITION_ROWS + 1):
-                numbers.append(number)
-                table.append(cells)
-            if len(table) > MOST_PARTITION_ROWS:
-                raise BadValue(f"A partition may have at most {MOST_PARTITION_ROWS:,} rows. Use `partition-by`")
-            yield from self._matches(numbers, table, overlapping)
+            yield from self._matches(Partition(row[1:] for row in group), overlapping)
 
-    def _matches(self, numbers: list[int], table: list[list[Value]], overlapping: bool) -> Iterator[Row]:
+    def _matches(self, rows: Partition, overlapping: bool) -> Iterator[Row]:
         def prepend(row: int, symbol: int, rest: list[Any]) -> list[Any]:
-            states, cells = rest.copy(), table[row]
+            states, (number, cells) = rest.copy(), rows.at(row)
             for at, index, fold, skips_blanks in self._folds_of_symbol[symbol]:
                 if not (skips_blanks and cells[index] in (None, "")):
                     try:
                         states[at] = fold(cells[index], rest[at])
                     except BadValue as error:
-                        raise self._columns.bad_cell(numbers[row], index, cells[index], error) from None
+                        raise self._columns.bad_cell(number, index, cells[index], error) from None
             return states
 
         empty: list[Any] = [None] * len(self._finishes)
-        for first, states in self._matcher.matches(self._masks(numbers, table), overlapping, empty, prepend):
-            yield numbers[first], [finish(state) for finish, state in zip(self._finishes, states, strict=True)]
+        for first, states in self._matcher.matches(self._masks(rows), overlapping, empty, prepend):
+            yield rows.at(first)[0], [finish(state) for finish, state in zip(self._finishes, states, strict=True)]
 
-    def _masks(self, numbers: list[int], table: list[list[Value]]) -> list[int]:
+    def _masks(self, rows: Partition) -> list[int]:
         def fields_at(position: int) -> Any:
-            if not 0 <= position < len(table):
+            if not 0 <= position < rows.length:
                 return None
-            fields = self._fields.of(table[position])
+            fields = self._fields.of(rows.at(position)[1])
             fields[POSITION], fields[FIELDS_AT] = position, fields_at
             return fields
 
         masks = []
-        for position, number in enumerate(numbers):
-            fields, mask = fields_at(position), 0
+        for position in range(rows.length):
+            number, fields, mask = rows.at(position)[0], fields_at(position), 0
             for bit, symbol in self._tests:
                 if holds(symbol, fields, number):
                     mask |= bit

@@ -168,6 +168,8 @@ class Batch:
             elif due or fresh:
                 if self._gate and not due:
                     await live.unless_halted(self._gate.enter(), None)
+                if self._db.writer.is_behind:
+                    await self._db.writer.durable()
                 await workers.acquire()
                 if live.halted:
                     workers.release()

@@ -14,7 +14,7 @@ from engine.runs import asking
 from engine.runs.helpers import Helpers
 from engine.runs.host import NOT_PERFORMED
 from engine.runs.interpreter import Scope
-from engine.runs.journal import Entry, Journal
+from engine.runs.journal import Entry, Journal, TopLevelJournal
 from engine.runs.performing import INTERRUPTED, Performance
 from engine.runs.rest import Rest
 from engine.runs.signals import Deadline, Doubt, Failure, Halted, Overdue, Parked
@@ -35,7 +35,6 @@ T = TypeVar("T")
 
 NOT_CHECKED = "not checked further: what comes next depends on a step that a dry run does not perform"
 _SECONDS_BETWEEN_BREATHS = 0.005
-_MOST_UNWRITTEN = 10_000
 
 
 class Outcome(NamedTuple):
@@ -67,7 +66,7 @@ class EmbeddedHost:
         self.live = live
         self.run_id = run_id
         self.writer = live.runtime.db.writer
-        self.journal = Journal(self.writer, run_id, past)
+        self.journal = (TopLevelJournal if run_id == live.id else Journal)(self.writer, run_id, past)
         self.started = self._last_breath = started or (past and self.journal.began()) or time.time()
         self.rest: Rest | None = None
         self._describe = describe
@@ -229,7 +228,7 @@ class EmbeddedHost:
     async def breathe(self, deadline: Deadline | None) -> None:
         if time.time() - self._last_breath < _SECONDS_BETWEEN_BREATHS:
             return
-        await (self.writer.durable() if self.writer.backlog > _MOST_UNWRITTEN else asyncio.sleep(0))
+        await (self.writer.durable() if self.writer.is_behind else asyncio.sleep(0))
         self._last_breath = time.time()
         # What was done in time is not overdue for being replayed late.
         self.check(deadline if deadline and self.journal.is_live and not self._was_kept(deadline) else None)

@@ -34,7 +34,7 @@ class Entrance:
         row_names: Collection[str] = (),
     ) -> None:
         self.program = program
-        base = {name: value for name, value in inherited.items() if not program.owns_output(name)}
+        base = {name: value for name, value in inherited.items() if "--" not in name or not program.owns_output(name)}
         base |= {name: value for name, value in constants.items() if name not in program.declared}
         for name in from_columns & program.own_variables:
             base.pop(name, None)  # a column never sets a variable, even through a caller

@@ -8,6 +8,7 @@ import msgspec
 from engine.packing import pack, unpack
 from engine.runs.signals import Rewind
 from engine.values import Fields
+from engine.workflow.addresses import address_of
 from storage import journal
 from storage.writer import Writer
 
@@ -75,7 +76,8 @@ class Journal:
 
     def write(self, key: str, entry: Entry) -> None:
         """It rides with the next commit."""
-        self._writer.append(journal.PUT, self.row(key, entry))
+        row = self.row(key, entry)
+        self._writer.append(journal.PUT, row, len(row[4]))
 
     def row(self, key: str, entry: Entry) -> tuple[int, str, str, int, bytes]:
         """Takes note of an entry, and gives the row that stores it."""
@@ -102,3 +104,14 @@ class Journal:
         """A run that has failed runs again only when someone retries it, so what that repeats is marked at once."""
         for key in keys:
             self._writer.append(journal.REWIND if isinstance(key, Rewind) else journal.REDO, (self._run_id, str(key)))
+
+
+class TopLevelJournal(Journal):
+    """Also notes where each repeated step was last visited, which the run's card asks again and again."""
+
+    __slots__ = ()
+
+    def row(self, key: str, entry: Entry) -> tuple[int, str, str, int, bytes]:
+        if ":" not in key and (address := address_of(key)) != key:
+            self._writer.append(journal.VISIT, (self._run_id, address, key))
+        return super().row(key, entry)

@@ -4,6 +4,7 @@ The check before a run asks this to fill in the card. The batch asks again as it
 writer's transaction, so that two batches can never both take a row.
 """
 
+import functools
 import itertools
 import time
 from collections.abc import Iterator, Sequence
@@ -43,8 +44,7 @@ class Verdict(NamedTuple):
         run = f"run {self.holder.run_code}"
         match self.fate:
             case "done":
-                day = datetime.fromtimestamp(self.holder.ended or 0, zone)
-                return f"already succeeded on {day:%A} {day.day} {day:%B}, in {run}"
+                return f"already succeeded on {_day_of(int(self.holder.ended or 0), zone)}, in {run}"
             case "busy":
                 return f"already taken by {run}, which has not finished"
             case "unknown":
@@ -54,6 +54,12 @@ class Verdict(NamedTuple):
             case "continues":
                 return f"stopped in {run}, and will go on from there"
         return f"stopped in {run}, and will start afresh"
+
+
+@functools.lru_cache(maxsize=1024)
+def _day_of(second: int, zone: ZoneInfo) -> str:
+    day = datetime.fromtimestamp(second, zone)
+    return f"{day:%A} {day.day} {day:%B}"
 
 
 def verdicts(db: Connection, askers: Sequence[Asker], policy: Policy) -> Iterator[Verdict]:
@@ -96,17 +102,20 @@ def _gravest(fates: dict[Holder, Fate], policy: Policy, has_own_journal: bool) -
     return next(found, ("afresh", None))
 
 
+def _ending(verdict: Verdict, zone: ZoneInfo) -> tuple[int, str, str, str, float, int]:
+    reason, holder_id = verdict.reason(zone), verdict.holder.id
+    where = f" (its row {batches.batch_and_number(holder_id)[1]})" if verdict.fate == "done" else ""
+    return verdict.asker_id, _ENDS_AS[verdict.fate], reason + where, reason, time.time(), holder_id
+
+
 def apply(db: Connection, batch: batches.Batch, ids: tuple[int, int], policy: Policy) -> set[int]:
     """Ends the pending rows that are not to run, and gives the rest their past. Returns the runs that lost rows."""
     changed = set()
     code = runs.get(db, batch.run_id).code
-    for verdict in list(verdicts(db, memory.askers(db, ids), policy)):
+    found = list(verdicts(db, memory.askers(db, ids), policy))
+    helpers.END_UNRUN.run(db, [_ending(verdict, policy.zone) for verdict in found if not verdict.runs])
+    for verdict in found:
         row, holder = verdict.asker_id, verdict.holder
-        if not verdict.runs:
-            reason = verdict.reason(policy.zone)
-            where = f" (its row {batches.batch_and_number(holder.id)[1]})" if verdict.fate == "done" else ""
-            helpers.move(db, row, _ENDS_AS[verdict.fate], reason + where, reason)
-            memory.link(db, row, holder.id)
         if batch.dry_run or verdict.fate == "other-steps":
             continue
         if verdict.runs:

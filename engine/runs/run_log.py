@@ -1,11 +1,12 @@
 """A batch's two tables of runs: those that succeeded, and those that failed or are unknown."""
 
-import itertools
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from engine.codes import helper_code
 from engine.names import name_of
 from engine.packing import unpack
+from engine.paging import in_pages
 from engine.runs.forecast import unpack_report
 from engine.steps.kind import Page
 from engine.values import Value, as_text
@@ -13,6 +14,7 @@ from storage import batches, helpers, runs
 from storage.database import Connection
 
 _OWN = ["Run ID", "Run display name", "Start date", "Run owner"]
+_PAGE_CELLS = 20_000
 _STATES = {"succeeded": ("succeeded",), "failed": ("failed", "unknown")}
 
 
@@ -30,23 +32,24 @@ def columns(batch: batches.Batch, outcome: str) -> list[str]:
 
 
 def page(db: Connection, batch: batches.Batch, outcome: str, after: int) -> tuple[Page, int | None]:
+    rows = next(in_pages(_rows(db, batch, outcome, after), _PAGE_CELLS), [])
+    return rows, batches.helper_id(batch.id, rows[-1][0]) if rows else None
+
+
+def _rows(db: Connection, batch: batches.Batch, outcome: str, after: int) -> Iterator[tuple[int, list[Value]]]:
     report, forecast = unpack_report(batch.report)
     run, names = runs.get(db, batch.run_id), list(map(name_of, _field_columns(batch)))
-    some = list(itertools.islice(helpers.of_batch(db, batch.id, _STATES[outcome], after), 500))
-    rows = []
-    for helper in some:
+    column_names = list(map(name_of, report.columns))
+    for helper in helpers.of_batch(db, batch.id, _STATES[outcome], after):
         number = batches.batch_and_number(helper.id)[1]
         name, owner, variables = (
             unpack(helper.details) if helper.details else (f"{batch.workflow} row {number}", run.owner, [])
         )
         # A row that failed its check has only its cells.
-        fields: dict[str, Value] = dict(
-            zip(map(name_of, report.columns), map(as_text, unpack(helper.cells)[0]), strict=True)
-        )
+        fields: dict[str, Value] = dict(zip(column_names, map(as_text, unpack(helper.cells)[0]), strict=True))
         fields |= zip(report.names, unpack(helper.fields), strict=True) if helper.fields else ()
         fields |= zip(forecast.variables, variables, strict=False)
         fields |= unpack(helper.outputs) if helper.outputs else {}
         started = datetime.fromtimestamp(int(helper.started), UTC) if helper.started else None
         own = [helper_code(run.code, helper.id), name, started, owner]
-        rows.append((number, [*own, *map(fields.get, names), *([helper.error] if outcome == "failed" else [])]))
-    return rows, some[-1].id if some else None
+        yield number, [*own, *map(fields.get, names), *([helper.error] if outcome == "failed" else [])]

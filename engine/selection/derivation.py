@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from engine.paging import in_pages
 from engine.selection.columns import Columns, Row
 from engine.sheets.check import typed_rows
 from engine.sheets.contract import Heading, Reading, Records, SheetFile
@@ -34,12 +35,4 @@ class Derivation:
             return
         headers, rows = self.work(Columns(heading, types), itertools.chain.from_iterable(pages))
         yield heading._replace(columns=headers)
-        page, cells = [], 0
-        for row in rows:
-            page.append(row)
-            cells += len(row[1]) + sum([len(cell) for cell in row[1] if type(cell) is list])
-            if cells >= _PAGE_CELLS:
-                yield page
-                page, cells = [], 0
-        if page:
-            yield page
+        yield from in_pages(rows, _PAGE_CELLS)

@@ -18,6 +18,7 @@ from decimal import Decimal
 from typing import IO, Any, NamedTuple
 
 from engine.errors import BadValue
+from engine.paging import in_pages
 from engine.selection.columns import Columns, Row
 from engine.sheets import dates, numbers
 from engine.values import Value
@@ -94,17 +95,17 @@ def rank_of(value: Value, is_typed: bool, exact: bool = False) -> tuple[int, Any
 def in_order(rows: Iterable[Row], terms: Sequence[Term], columns: Columns) -> Iterator[Keyed]:
     """Rows that tie keep their order. More than fit in memory are sorted in runs on disk, and merged."""
     keyed = _keyed(rows, terms, columns)
-    size = CELLS_IN_MEMORY // (len(columns.headers) + 2 * len(terms)) + 1
-    run = sorted(itertools.islice(keyed, size), key=_BY_KEY)
-    if len(run) < size:
-        yield from run
+    first = next(in_pages(keyed, CELLS_IN_MEMORY, 2 * len(terms)), [])
+    if (beyond := next(keyed, None)) is None:
+        yield from sorted(first, key=_BY_KEY)
         return
+    later = in_pages(itertools.chain([beyond], keyed), CELLS_IN_MEMORY, 2 * len(terms))
     with tempfile.TemporaryFile() as file:
         runs = []
-        while run:
+        for run in itertools.chain([first], later):
+            run.sort(key=_BY_KEY)
             runs.append(_read_back(file, _spill(run, file)))
             run.clear()
-            run = sorted(itertools.islice(keyed, size), key=_BY_KEY)
         yield from heapq.merge(*runs, key=_BY_KEY)
 
 

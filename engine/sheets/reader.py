@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from engine.errors import BadValue
+from engine.paging import in_pages
 from engine.sheets.cells import ERROR_TEXTS, Bad, address, error_cell, exact, text_of, unless_cut
 from engine.sheets.columns import Column
 from engine.sheets.contract import Heading, Misfit, Reading, Records, SheetFile, Wants
@@ -131,8 +132,7 @@ class Reader:
 
     def raw_pages(self) -> Iterator[Page]:
         rows = itertools.dropwhile(lambda row: row[0] <= self._header[0], self.grid.rows())
-        size = min(_PAGE_ROWS, _PAGE_CELLS // max(self.width, 1) + 1)
-        while some := list(itertools.islice(rows, size)):
+        for some in in_pages(rows, _PAGE_CELLS, _PAGE_CELLS // _PAGE_ROWS):
             numbers, cells = zip(*some, strict=True)
             columns: list[Sequence[Value]] = list(itertools.zip_longest(*cells))
             columns += [(None,) * len(numbers)] * (self.width - len(columns))
@@ -156,7 +156,7 @@ class Reader:
             last = range(len(page.numbers))[-LAST_ROWS - 1 :]
             self.last_rows += [(page.numbers[at], [cells[at] for cells in page.columns]) for at in last]
             del self.last_rows[: -LAST_ROWS - 1]
-            if self.grid.delimited and self.layout.error_column is not None:  # a results CSV cannot hide a row
+            if not self.grid.tells_hidden and self.layout.error_column is not None:  # results saved as CSV or XLS
                 reasons = zip(page.numbers, page.columns[self.layout.error_column], strict=True)
                 self.grid.hidden.update(number for number, reason in reasons if reason == HIDDEN)
             for column in self.columns.values():

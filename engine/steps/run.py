@@ -2,14 +2,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from engine.errors import shorten
 from engine.runs.entrance import Entrance, rendered
 from engine.steps.kind import Control, Outputs
+from engine.values import Table, Value
 from engine.workflow.spec import Name
 from engine.workflow.templates import Template, Tree
 
 if TYPE_CHECKING:
     from engine.runs.interpreter import Scope
     from engine.workflow.model import Step
+
+_MOST_CHARACTERS_SHOWN = 2000
+_MOST_ITEMS_SHOWN = 50
 
 
 class Run(Control):
@@ -27,8 +32,22 @@ class Run(Control):
     async def run(self, scope: Scope, step: Step, key: str) -> Outputs:
         program = await scope.callee(key, self.workflow)
         given = await scope.render(key, rendered, self.with_)
-        scope.host.note(step, key, "running", request={"workflow": program.name, "with": given})
+        shown = {name: _abridged(value) for name, value in given.items()}
+        scope.host.note(step, key, "running", request={"workflow": program.name, "with": shown})
         entrance = Entrance(program, scope.fields, given, scope.from_columns, scope.host.constants)
         if program.workflow.batch.approval:
             await scope.host.admit(program, key, scope.deadline)
         return await scope.call(entrance, key)
+
+
+def _abridged(value: Value) -> Value:
+    """The journal has `with` only for people to read, and would otherwise store a large value again for every row."""
+    if isinstance(value, str):
+        return shorten(value, _MOST_CHARACTERS_SHOWN)
+    if isinstance(value, Table):
+        return f"a table of {value.count:,} rows" if len(value.rows or ()) > _MOST_ITEMS_SHOWN else value
+    if isinstance(value, list | dict) and len(value) > _MOST_ITEMS_SHOWN:
+        return f"{len(value):,} items"
+    if isinstance(value, dict):
+        return {name: _abridged(item) for name, item in value.items()}
+    return list(map(_abridged, value)) if isinstance(value, list) else value

@@ -6,6 +6,8 @@ sub-workflow. In a key, `3~1` is the second visit and `3[7]/0` is in the seventh
 
 import re
 
+_VISITS_AND_TURNS = re.compile(r"~\d+|\[\d+]")
+
 
 def address_at(at: tuple[str | int, ...]) -> str:
     """From the keys and positions that lead to a step in the YAML."""
@@ -14,7 +16,7 @@ def address_at(at: tuple[str | int, ...]) -> str:
 
 
 def address_of(key: str) -> str:
-    return re.sub(r"~\d+|\[\d+]", "", key)
+    return _VISITS_AND_TURNS.sub("", key)
 
 
 def in_order(key: str) -> tuple[int, ...]:

@@ -146,6 +146,14 @@ CREATE TABLE journal (
     PRIMARY KEY (run_id, key)
 ) STRICT, WITHOUT ROWID;
 
+-- Of each step that a top-level run has visited in a loop or after a jump, so that a card never scans the journal.
+CREATE TABLE latest_visits (
+    run_id INTEGER NOT NULL,
+    address TEXT NOT NULL,
+    key TEXT NOT NULL,
+    PRIMARY KEY (run_id, address)
+) STRICT, WITHOUT ROWID;
+
 -- Which helpers stand for the same row of data, across uploads.
 CREATE TABLE memory (
     digest BLOB NOT NULL,

@@ -7,10 +7,11 @@ from engine.values import Fields, Placeholder, Table, Value
 from engine.workflow.templates.filters import Filter
 from engine.workflow.templates.limits import Render, check_size
 from engine.workflow.templates.lookups import rows_of
-from engine.workflow.templates.operators import Operator
+from engine.workflow.templates.operators import Operator, hashed_kinds
 from engine.workflow.templates.text import NoneInText, text_of, unmarked, within
 
 Evaluate = Callable[[Fields, Render], Value]
+_LONG_LIST = 16
 
 
 def constant(value: Value) -> Evaluate:
@@ -63,6 +64,32 @@ def comparison(first: Evaluate, links: list[tuple[Operator, Evaluate]], label: s
                 return holds
             left = right
         return True
+
+    return evaluate
+
+
+def membership(
+    item: Evaluate, operator: Operator, holder: Evaluate, origin: Evaluate, negated: bool, label: str
+) -> Evaluate:
+    """`in` and `not in`. Row after row often looks in one long list, so the last such list is kept as a set.
+
+    `origin` gives the value that settles the list: the list itself, or the table whose column it is.
+    """
+    kept: tuple[Value, tuple[type, ...], frozenset[Value]] = None, (), frozenset()
+
+    def evaluate(fields: Fields, render: Render) -> Value:
+        nonlocal kept
+        left, start = item(fields, render), origin(fields, render)
+        source = start.rows if type(start) is Table and start.changes else start
+        known, kinds, items = kept
+        if source is known and type(left) in kinds:
+            return render.read(left) or (left in items) != negated
+        right = start if origin is holder else holder(fields, render)
+        holds = _apply(operator, left, right, render, label)
+        if type(right) is list and len(right) >= _LONG_LIST and source is not None and source is not known:
+            kinds = hashed_kinds(right)
+            kept = source, kinds, frozenset(right if kinds else ())
+        return holds
 
     return evaluate
 

@@ -193,6 +193,12 @@ class Expressions:
 
     def _comparison(self, node: nodes.Compare) -> Evaluate:
         links = [(COMPARISONS[link.op][1], self.compile(link.expr)) for link in node.ops]
+        if len(links) == 1 and (only := node.ops[0]).op in ("in", "notin"):
+            operator, holder = links[0]
+            table = _table_of_column(only.expr)
+            origin = self.compile(table) if table else holder
+            negated = only.op == "notin"
+            return closures.membership(self.compile(node.expr), operator, holder, origin, negated, label_of(node))
         return closures.comparison(self.compile(node.expr), links, label_of(node))
 
     def _filter(self, node: nodes.Filter | nodes.Test, noun: str, known: dict[str, Filter]) -> Evaluate:
@@ -230,3 +236,11 @@ def _instead(call: nodes.Call) -> str:
     if name in ("startswith", "endswith"):
         return "Write: value is starting-with('…'), or ending-with"
     return f"Use a filter, as in value | {name if name in FILTERS else 'upper'}"
+
+
+def _table_of_column(node: nodes.Expr) -> nodes.Name | None:
+    """The `rows` of `rows | column('id')`."""
+    match node:
+        case nodes.Filter(name="column", node=nodes.Name() as table, args=[nodes.Const()], kwargs=[]):
+            return table
+    return None

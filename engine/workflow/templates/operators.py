@@ -151,6 +151,12 @@ def is_in(item: Value, holder: Value) -> bool:
     )
 
 
+def hashed_kinds(items: list[Value]) -> tuple[type, ...]:
+    """The types that a set of these items finds just as `is_in` does. A mixed list has none."""
+    present = set(map(type, items))
+    return next((kinds for kinds in ((str, type(None)), (*_NUMBERS, type(None))) if present.issubset(kinds)), ())
+
+
 COMPARISONS: dict[str, tuple[str, Operator]] = {
     "eq": ("==", equal),
     "ne": ("!=", lambda left, right: not equal(left, right)),

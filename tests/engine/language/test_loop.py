@@ -119,3 +119,10 @@ async def test_a_retry_goes_on_from_the_failed_turn(desk, api, play):
     api.answer = 200
     assert (await desk.steer("retry", view)).state == "succeeded"
     assert desk.paths() == ["/a", "/bad", "/bad", "/c"]
+
+
+async def test_the_card_shows_each_steps_latest_turn(desk):
+    steps = "[{id: each, set: {n: '{{row}}'}}, {id: early, if: row < 3, set: {m: '{{row}}'}}]"
+    desk.workflow("w", f"steps: [loop: {{rows: {list(range(1, 12))}, steps: {steps}}}]")
+    view = await desk.run("w")
+    assert [step.turn for step in view.steps] == ["0", "0[11]/0", "0[2]/1"]

@@ -103,3 +103,10 @@ async def test_a_run_that_is_paused_in_its_second_turn_goes_on(desk, api):
     await desk.wait(view)
     assert (await asyncio.wait_for(desk.steer("resume", view), 10)).state == "succeeded"
     assert desk.paths() == ["/in/1", "/out/1", "/in/2", "/out/2"]
+
+
+async def test_a_large_value_is_passed_whole_and_recorded_in_brief(desk):
+    desk.workflow("sized", "steps: [end: success]\noutputs: {size: '{{terms | length}}'}")
+    desk.workflow("w", "steps: [run: {workflow: sized, with: {terms: '{{text}}'}}]")
+    call = (await desk.run("w", inputs={"text": "x" * 100_000})).steps[0]
+    assert call.outputs == {"size": 100_000} and len(call.inputs["with"]["terms"]) == 2000

@@ -90,3 +90,16 @@ async def test_problems_have_their_lines(desk):
     )
     with pytest.raises(Refused, match=r"(?s):5\b.*expected a symbol.*:7\b.*'FIRST'.*:8\b.*'VIEW'"):
         await desk.run("w")
+
+
+async def test_a_long_partition_is_read_across_its_blocks(desk):
+    view = await matched(
+        desk,
+        [["n"], *([n] for n in range(6000))],
+        types={"n": "integer"},
+        pattern="FAR+",
+        symbols={"FAR": "lag(n, 100, 0) == n - 100"},
+        result={"first": "FIRST(n OF FAR)", "sum": "SUM(n OF FAR)"},
+    )
+    table = view.outputs["rows"]
+    assert table.rows == [[100, sum(range(100, 6000))]] and table.numbers == [102]

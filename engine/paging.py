@@ -1,0 +1,24 @@
+"""Cuts rows into pages that take about the same memory, however wide the rows and however long their cells."""
+
+from collections.abc import Iterable, Iterator
+from operator import length_hint
+from typing import Any, TypeVar
+
+_Row = TypeVar("_Row", bound=tuple[Any, ...])
+_CHARACTERS_A_CELL = 32
+
+
+def in_pages(rows: Iterable[_Row], most_cells: int, row_cost: int = 0) -> Iterator[list[_Row]]:
+    """A row's last item is its cells. Long text and lists count as many cells, and each row as `row_cost` more.
+
+    It reads no further than the page that it gives.
+    """
+    page, cells = [], 0
+    for row in rows:
+        page.append(row)
+        cells += row_cost + len(row[-1]) + sum(map(length_hint, row[-1])) // _CHARACTERS_A_CELL
+        if cells >= most_cells:
+            yield page
+            page, cells = [], 0
+    if page:
+        yield page
