@@ -7,7 +7,7 @@ from bot.slack import drafts
 from engine import authoring, files, views
 from engine.connections import http_reply, sql_results
 from engine.documents import word
-from engine.npath import pattern, search
+from engine.npath import partition, pattern
 from engine.runs import interpreter
 from engine.scripts import exchange
 from engine.sheets import formats, grid, isolation
@@ -48,7 +48,7 @@ HELD = {
     "`python`: a table given to a script": [exchange.MOST_TABLE_CELLS],
     "`python`: what a script returns": [exchange.MOST_RESULT_BYTES, exchange.MOST_DEPTH],
     "`npath`: a pattern": [pattern.MOST_CHARACTERS, pattern.MOST_SYMBOLS, pattern.MOST_DEPTH],
-    "`npath`: rows in a group": [search.MOST_PARTITION_ROWS],
+    "`npath`: rows in a group": [partition.MOST_ROWS],
     "`email`: recipients": [email.MOST_RECIPIENTS],
     "`email`: the subject": [email.LONGEST_SUBJECT],
     "`slack`: a message": [slack.LONGEST_TEXT],

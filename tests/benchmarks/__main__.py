@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from tests.benchmarks import history, slack, terminal
+from tests.benchmarks import features, history, outside, slack, terminal
 from tests.benchmarks.sitting import Sitting
 
 LINES = {
@@ -18,6 +18,8 @@ LINES = {
     "card": slack.upload_to_card,
     "history": history.large_database,
     "start-up": terminal.start_up,
+    "outside": outside.beside_bare_loops,
+    "features": features.every_feature,
 }
 
 
