@@ -50,10 +50,10 @@ def _without_library_text(_logger: object, _level: str, event: EventDict) -> Eve
     return event
 
 
-def _traceback_without_messages(raised: ExcInfo) -> str:
+def _traceback_without_messages(exc_info: ExcInfo) -> str:
     """Where and of what kind, for the error and its causes. Their messages may quote a cell."""
     errors: list[BaseException] = []
-    error: BaseException | None = raised[1]
+    error: BaseException | None = exc_info[1]
     while error is not None and error not in errors:
         errors.append(error)
         error = error.__cause__ or error.__context__

@@ -16,6 +16,7 @@ from storage.database import Connection
 from storage.states import ACTIVE_RUNS, ENDED_RUNS
 
 _PAGE = 1000
+_DRAFT_IS_VOID = "Rowcall was restored from a backup, and this may have run since it was taken."
 
 
 def take_up(db: Connection, taken: float, zone: ZoneInfo) -> list[str]:
@@ -27,9 +28,7 @@ def take_up(db: Connection, taken: float, zone: ZoneInfo) -> list[str]:
     )
     entry = pack(msgspec.structs.astuple(Entry("restore", "restore", "unknown", now, error=reason, cause=reason)))
     for draft in runs.in_states(db, ("draft",)):
-        runs.move(
-            db, draft.id, "discarded", "Rowcall was restored from a backup, and this may have run since it was taken."
-        )
+        runs.move(db, draft.id, "discarded", _DRAFT_IS_VOID)
     doubted = [
         run.code
         for run in runs.in_states(db, (*ACTIVE_RUNS, *ENDED_RUNS))

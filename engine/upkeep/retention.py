@@ -17,6 +17,7 @@ from storage.database import Connection, Database
 log = structlog.get_logger()
 
 DRAFT_DAYS = 7
+_NOT_STARTED = f"Nobody started it within {DRAFT_DAYS} days, and nothing ran."
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 5, 3600
 _SECONDS_AT_THE_END = 0.3
 _FILES_AT_ONCE = 1000
@@ -49,9 +50,7 @@ class Retention:
     async def sweep(self, now: float) -> None:
         db, before = self._db, now - self._keep
         for run_id in await db.read(retention.old_drafts, now - DRAFT_DAYS * 86400):
-            if await db.write(
-                runs.move, run_id, "discarded", f"Nobody started it within {DRAFT_DAYS} days, and nothing ran."
-            ):
+            if await db.write(runs.move, run_id, "discarded", _NOT_STARTED):
                 self._on_change(run_id)
                 for batch in await db.read(batches.started_by, run_id):
                     await delete_batch(db, batch.id)
