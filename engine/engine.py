@@ -94,6 +94,12 @@ class Engine:
         """Why nothing can be stored at the moment, such as a full disk. Work waits, and goes on by itself."""
         return self.db.writer.trouble
 
+    def holdup(self, run: RunView | None) -> str | None:
+        """Why the run cannot go on for now, to follow "Waiting, since". It goes on by itself."""
+        if self.trouble:
+            return f"nothing can be stored: {self.trouble}"
+        return self._runtime.fleet.holdup(run.record.id) if run and self._runtime.fleet else None
+
     def on_change(self, listener: Callable[[int], None]) -> None:
         """It is given `record.id` when a run's state changes. The counts of a run at work change without a word."""
         self._runtime.listeners.append(listener)

@@ -19,10 +19,12 @@ from engine.connections.expansion import Expansion
 from engine.connections.kind import Connection
 from engine.errors import Refused, did_you_mean
 from engine.secrets import Secrets
+from engine.temporal.config import Temporal
 from engine.values import Fields
 from engine.workflow.spec import Duration, Location, Name, People, Spec
 
 FILE = "rowcall.toml"
+NO_TEMPORAL = f'{FILE} has no [temporal]. Add it, with address = "HOST:7233"'
 _SLACK_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET")
 _Model = TypeVar("_Model", bound=Spec)
 
@@ -47,6 +49,8 @@ class Settings:
     secrets: Secrets = field(default_factory=Secrets)
     built_in: dict[str, str] = field(default_factory=dict)
     """The YAML of workflows that the program brings along, by name. The home's own of the same name win."""
+    temporal: Temporal | str = NO_TEMPORAL
+    """Or why there is none."""
 
     def env(self, name: str) -> str | None:
         """From the environment, else from .env. An empty value counts as unset."""
@@ -60,7 +64,7 @@ class Settings:
             return f"There is no {f'{kind} ' if kind else ''}connection '{name}'.{did_you_mean(name, fitting)} {mend}"
         if kind not in (None, connection.kind):
             return f"The connection '{name}' is of kind {connection.kind}. This step needs one of kind {kind}"
-        problem = connection.problem(self)
+        problem = None if connection.workers_only else connection.problem(self)
         return problem and f"The connection '{name}' {problem}"
 
 
@@ -70,7 +74,11 @@ class _Unready(Connection):
     unset: list[str]
 
     def problem(self, settings: Settings) -> str:
-        return f"needs {' and '.join(self.unset)} to be set, in the environment or in .env"
+        return _unset(self.unset)
+
+
+def _unset(names: list[str]) -> str:
+    return f"needs {' and '.join(names)} to be set, in the environment or in .env"
 
 
 def _host_and_port(written: object) -> tuple[str, int]:
@@ -90,6 +98,7 @@ class _Written(Spec):
     monitor: Annotated[tuple[str, int], BeforeValidator(_host_and_port)] = ("127.0.0.1", 0)
     variables: dict[Name, Any] = {}
     connections: dict[str, dict[str, Any]] = {}
+    temporal: dict[str, Any] | None = None
 
     @field_validator("timezone")
     @classmethod
@@ -122,7 +131,7 @@ class _Written(Spec):
         return name
 
 
-def load_settings(home: Path) -> Settings:
+def load_settings(home: Path, *, as_worker: bool = False) -> Settings:
     """Raises Refused, with every problem that was found."""
     home = home.resolve()
     written = _validated(_Written, _read_toml(home / FILE), ())
@@ -142,13 +151,24 @@ def load_settings(home: Path) -> Settings:
     settings.secrets.add(*(settings.env(name) or "" for name in _SLACK_SECRETS))
     problems = []
     for name, keys in written.connections.items():
+        if as_worker:
+            keys.pop("workers-only", None)
         try:
             settings.connections[name] = _connection(("connections", name), keys, settings)
         except Refused as problem:
             problems.append(str(problem))
     if problems:
         raise Refused("\n".join(problems))
+    if written.temporal is not None:
+        settings.temporal = _temporal(written.temporal, settings)
     return settings
+
+
+def _temporal(written: dict[str, Any], settings: Settings) -> Temporal | str:
+    expansion = Expansion(settings.env)
+    temporal = _validated(Temporal, expansion.of(written), ("temporal",))
+    settings.secrets.add(temporal.api_key or "")
+    return f"[temporal] {_unset(expansion.unset)}" if expansion.unset else temporal
 
 
 def _connection(at: Location, written: dict[str, Any], settings: Settings) -> Connection:
@@ -158,7 +178,7 @@ def _connection(at: Location, written: dict[str, Any], settings: Settings) -> Co
     expansion = Expansion(settings.env)
     keys = expansion.of(written)
     settings.secrets.add(*expansion.secrets)
-    if expansion.unset:
+    if expansion.unset and keys.get("workers-only") is not True:
         common = {key: keys[key] for key in _keys(Connection) if key in keys and "${" not in str(keys[key])}
         return _validated(_Unready, common | {"unset": sorted(set(expansion.unset))}, at)
     connection = _validated(model, keys, at)

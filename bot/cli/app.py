@@ -28,6 +28,9 @@ _COMMANDS = {
         "manifest": "Print the Slack app's manifest.",
         "serve": "Run the Slack bot.",
     },
+    "Past one machine": {
+        "worker": "Perform the steps of workflows that run on Temporal.",
+    },
     "Look after": {
         "backup": "Copy data/ to a new folder, even while the bot runs.",
     },

@@ -34,14 +34,14 @@ def require_home(home: Path) -> None:
         )
 
 
-def settings_of(home: Path, *, serving: bool = False) -> Settings:
+def settings_of(home: Path, *, serving: bool = False, as_worker: bool = False) -> Settings:
     """From here on, the home's secrets are masked in logs and on the screen."""
     from bot import logs
     from bot.starter.built_in import built_in
     from engine.settings import load_settings
 
     require_folder(home)
-    settings = load_settings(home)
+    settings = load_settings(home, as_worker=as_worker)
     settings.built_in.update(built_in(settings))
     logs.configure(settings.secrets.mask, serving=serving)
     screen.hide_secrets(settings.secrets.mask)

@@ -162,7 +162,7 @@ class Publisher:
         return Scene(
             card,
             run,
-            self._engine.trouble,
+            self._engine.holdup(run),
             repeated,
             awaited=await awaited_by(self._engine, run),
             is_built_in=is_built_in,

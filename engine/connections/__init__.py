@@ -38,6 +38,8 @@ class Connections:
         if client is None or kind not in (None, self._settings.connections[name].kind):
             if problem := self._settings.connection_problem(name, kind):
                 raise CredentialsRefused(problem)
+            if self._settings.connections[name].workers_only:
+                raise CredentialsRefused(f"The connection '{name}' is only for workers. Add `runs-on: temporal`")
             client = self._clients[name] = self._settings.connections[name].open(name, self._settings)
         return client
 

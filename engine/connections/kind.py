@@ -41,6 +41,8 @@ class Connection(Spec):
     """The most steps that start in a span of time, over all runs."""
     authors: People = []
     """Who, besides admins, may use it in a workflow that they upload."""
+    workers_only: bool = False
+    """Only Temporal's workers use it, so the bot needs neither its secrets nor its driver."""
 
     def secrets(self) -> Iterator[str]:
         """The values that are secret because of where they stand, however they were written."""

@@ -46,6 +46,7 @@ class Batch:
         self._parent = parent
         self._record = record
         self._plan = plan
+        self._host_type = self._live.host_type(plan.options, parent)
         self._report, self._forecast = unpack_report(record.report)
         self._entrance = plan.entrance(self._report.names)
         self._is_top_level = parent.run_id == self._live.id
@@ -222,7 +223,7 @@ class Batch:
     async def _run(self, row: Row) -> None:
         helper_id, packed, started, past = row
         live, plan = self._live, self._plan
-        host = live.host_type(live, helper_id, past, started, self._facts, self._workers)
+        host = self._host_type(live, helper_id, past, started, self._facts, self._workers)
         nudges, fields = live.nudges, None
         try:
             try:

@@ -36,6 +36,7 @@ class Entry(msgspec.Struct, gc=False):
     idempotency_key: str | None = None
     doubted_since: float | None = None
     until: float | None = None  # a wait's end, or the time of the next try
+    ticket: str | None = None  # the id of the Temporal workflow that the intent went to
 
     @staticmethod
     def of(stored: journal.Stored) -> "Entry":

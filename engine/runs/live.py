@@ -19,7 +19,7 @@ from engine.runs.performing import Manner
 from engine.runs.setbacks import Setbacks
 from engine.runs.signals import Deadline, Halted, Overdue
 from engine.values import Fields
-from engine.workflow.model import Step
+from engine.workflow.model import Pacing, Step
 from engine.workflow.program import Program
 from storage import runs, versions
 
@@ -40,7 +40,6 @@ class LiveRun:
         self.runtime = runtime
         self.record = record
         self.id = record.id
-        self.host_type = DryHost if record.dry_run else EmbeddedHost
         self.halted = False
         self.nudges = 0
         self.setbacks = Setbacks()
@@ -132,6 +131,14 @@ class LiveRun:
             found[name] = await self.program(name)
             wanted |= found[name].callees - found.keys()
         return found
+
+    def host_type(self, options: Pacing, parent: EmbeddedHost | None = None) -> type[EmbeddedHost]:
+        """A batch that does not say where it runs goes where its parent does."""
+        if options.runs_on == "temporal":
+            from engine.temporal.host import DryTemporalHost, TemporalHost
+
+            return DryTemporalHost if self.record.dry_run else TemporalHost
+        return type(parent) if parent else DryHost if self.record.dry_run else EmbeddedHost
 
     def manner(self, step: Step) -> Manner:
         if (known := self._manners.get(id(step))) is None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple, NoReturn, cast
 
 import structlog
@@ -120,17 +120,18 @@ class Performance:
 
     async def run(self, deadline: Deadline | None) -> Outputs:
         host, entry = self._host, self._entry
-        if entry.state == "sending":
-            self._recover()
+        under_way = self._recover() if entry.state == "sending" else None
         while True:
-            if entry.until:
-                await host.wait_until(entry.until, deadline)
-            host.check(deadline)
+            if under_way is None:
+                if entry.until:
+                    await host.wait_until(entry.until, deadline)
+                host.check(deadline)
             try:
-                outputs = await self._try_once(deadline)
+                outputs = await (under_way or self._try_once(deadline))
             except (Halted, Parked, Overdue, Doubt):
                 raise
             except Exception as error:
+                under_way = None
                 self._after(error)
             else:
                 break
@@ -151,13 +152,14 @@ class Performance:
             write(db)
         journal.PUT.run(db, [row])
 
-    def _recover(self) -> None:
-        """The journal has an intent and no result."""
+    def _recover(self) -> Awaitable[Outputs] | None:
+        """The journal has an intent and no result. Gives that try, where its result can still be had."""
         entry = self._entry
         entry.doubted_since = entry.doubted_since or entry.ended or entry.started
         # Both must hold: an idempotency header that was added since did not go with the first try.
         if "once" in (entry.effect, self.effect):
             self._end_unknown(INTERRUPTED, INTERRUPTED)
+        return None
 
     async def _try_once(self, deadline: Deadline | None) -> Outputs:
         host, entry, manner = self._host, self._entry, self._manner
@@ -176,13 +178,16 @@ class Performance:
                 host.journal.write(self._step_key, entry)
                 await host.writer.durable()
             if entered:
-                await gate.pace()
+                await self._pace()
             assert entry.request is not None
             entry.tries += 1
             return await (perform() if perform else cast(Action, self._step.body).perform(entry.request, self))
         finally:
             if entered:
                 gate.leave()
+
+    def _pace(self) -> Awaitable[None]:
+        return self._manner.gate.pace()
 
     async def _queue(self, deadline: Deadline | None) -> Perform:
         assert self._entry.request is not None

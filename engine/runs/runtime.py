@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -31,6 +32,9 @@ from storage import journal, runs
 from storage.batches import own_tally
 from storage.database import Database
 
+if TYPE_CHECKING:
+    from engine.temporal.fleet import Fleet
+
 log = structlog.get_logger()
 
 
@@ -47,6 +51,7 @@ class Runtime:
         self.library = Library(settings, db)
         self.access = Access(settings, self.library, directory)
         self.connections = Connections(settings)
+        self.fleet: Fleet | None = None  # until a step goes to Temporal
         self.turns = Turns()
         self.dozing: set[Rest] = set()
         self.live: dict[int, Supervisor] = {}
@@ -83,6 +88,9 @@ class Runtime:
             supervisor.interrupt()
         if self.live:
             await asyncio.wait([supervisor.task for supervisor in self.live.values()])
+        if fleet := self.fleet:
+            self.fleet = None
+            await fleet.close()
 
 
 class Supervisor:
@@ -160,7 +168,8 @@ class Supervisor:
         _require_connections(runnable, runtime.settings)
         entrance = entrance_of(RunRequest.unpack(record.request), runnable, runtime.settings)
         past = await runtime.db.read(journal.of_run, record.id)
-        host = live.host_type(live, record.id, past, max(record.started or 0, record.start_at or 0), live.facts)
+        host_type = live.host_type(entrance.program.workflow.batch)
+        host = host_type(live, record.id, past, max(record.started or 0, record.start_at or 0), live.facts)
         scope = Scope(host, entrance, entrance.enter(run=host.facts()))
         outcome = await host.execute(scope, is_guarded=bool(entrance.program.workflow.batch.approval))
         if self.was_reopened:

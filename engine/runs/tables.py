@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from engine.errors import BadValue, RowcallError, StepFailed, shorten
 from engine.packing import pack, unpack
 from engine.runs import data_tables, run_log
-from engine.sheets.contract import Heading, Reading, SheetFile
+from engine.sheets.contract import Heading, Reading, Records, SheetFile
 from engine.sheets.isolation import SECONDS, isolated
 from engine.steps.kind import Page
 from engine.values import Fields, File, Table, Value, as_text
@@ -23,6 +23,7 @@ from storage.database import Connection, Reader
 if TYPE_CHECKING:
     from engine.runs.live import LiveRun
     from engine.selection.derivation import Derivation
+    from engine.settings import Settings
 
 _MOST_CARRIED_BYTES = 64_000
 _SMALL_LIST = 500
@@ -87,7 +88,7 @@ def read_page(db: Connection, table: Table, cursor: int) -> tuple[Page, int | No
 
 async def pages_of(table: Table, db: Reader) -> AsyncIterator[Page]:
     if table.id is None:
-        yield _numbered(table)
+        yield numbered(table)
         return
     cursor: int | None = 0
     while cursor is not None:
@@ -96,20 +97,25 @@ async def pages_of(table: Table, db: Reader) -> AsyncIterator[Page]:
             yield page
 
 
-def _numbered(table: Table) -> Page:
+def numbered(table: Table) -> Page:
     return list(zip(table.numbers or range(1, table.count + 1), table.rows or [], strict=True))
 
 
 async def source_of(rows: Value, live: LiveRun, workflow: str) -> SheetFile | ListedRows | StoredRows:
     if isinstance(rows, str):
         rows = await live.runtime.db.read(table_called, rows, live.id, workflow)
+    if isinstance(rows, Table) and rows.id:
+        return StoredRows(live.runtime.db.path, rows)
+    return rows_at_hand(rows, live.runtime.files.path)
+
+
+def rows_at_hand(rows: Value, path_of: Callable[[File], Path]) -> SheetFile | ListedRows:
+    """Those that are not in the database."""
     match rows:
         case File():
-            return SheetFile(live.runtime.files.path(rows), rows.name)
-        case Table(id=None):
-            return ListedRows(rows.columns, _numbered(rows))
+            return SheetFile(path_of(rows), rows.name)
         case Table():
-            return StoredRows(live.runtime.db.path, rows)
+            return ListedRows(rows.columns, numbered(rows))
         case list():
             records = [row if isinstance(row, dict) else {"value": row} for row in rows]
             keys = list(dict.fromkeys(key for record in records for key in record))
@@ -132,20 +138,16 @@ def table_called(db: Connection, text: str, run_id: int, workflow: str) -> Table
     raise BadValue(f"'{shorten(text)}' {fault}. Give a file, a list, or a step's table", fault)
 
 
-class RunTables:
-    """The tables of a step's `Context`."""
+class StepTables:
+    """Opening and making tables, wherever the step runs."""
 
-    def __init__(self, live: LiveRun, workflow: str, writes: list[Callable[[Connection], object]]) -> None:
-        self._live = live
-        self._db = live.runtime.db
-        self._workflow = workflow
-        self._writes = writes
+    _settings: Settings
 
-    def pages(self, table: Table) -> AsyncIterator[Page]:
-        return pages_of(table, self._db)
+    async def source(self, rows: Value) -> SheetFile | Records:
+        raise NotImplementedError
 
-    async def source(self, rows: Value) -> SheetFile | ListedRows | StoredRows:
-        return await source_of(rows, self._live, self._workflow)
+    async def _store(self, columns: list[str], pages: AsyncIterable[Page]) -> Table:
+        raise NotImplementedError
 
     async def open(
         self,
@@ -161,7 +163,7 @@ class RunTables:
 
         if isinstance(rows, Table) and not rows.changes and not types and not through:
             return rows
-        settings = self._live.runtime.settings
+        settings = self._settings
         reading = Reading(sheet, header_row, settings.encoding, locale or settings.locale)
 
         read, seconds = (through, through.seconds) if through else (typed_rows, SECONDS)
@@ -183,22 +185,45 @@ class RunTables:
 
     async def save(self, columns: list[str], pages: AsyncIterable[Page]) -> Table:
         carried: Page = []
-        size = count = 0
-        table_id = None
-        async for page in pages:
-            part, count = pack(page), count + len(page)
-            if table_id is None:
-                if (size := size + len(part)) <= _MOST_CARRIED_BYTES:
-                    carried += page
-                    continue
-                table_id = await self._db.write(tables.add, pack(columns), changes=False, run_id=self._live.id)
-                part, page = pack(carried + page), carried + page
-            await self._db.write(tables.add_part, table_id, part, len(page))
-        if table_id is not None:
-            return Table(columns, count, id=f"table-{table_id}")
+        size, rest = 0, aiter(pages)
+
+        async def every_page() -> AsyncIterator[Page]:
+            yield carried
+            async for page in rest:
+                yield page
+
+        async for page in rest:
+            carried += page
+            if (size := size + len(pack(page))) > _MOST_CARRIED_BYTES:
+                return await self._store(columns, every_page())
         numbers = [number for number, _ in carried]
-        in_order = numbers == list(range(1, count + 1))
-        return Table(columns, count, [list(cells) for _, cells in carried], numbers=None if in_order else numbers)
+        in_order = numbers == list(range(1, len(carried) + 1))
+        rows = [list(cells) for _, cells in carried]
+        return Table(columns, len(rows), rows, numbers=None if in_order else numbers)
+
+
+class RunTables(StepTables):
+    """The tables of a step's `Context`."""
+
+    def __init__(self, live: LiveRun, workflow: str, writes: list[Callable[[Connection], object]]) -> None:
+        self._live = live
+        self._settings = live.runtime.settings
+        self._db = live.runtime.db
+        self._workflow = workflow
+        self._writes = writes
+
+    def pages(self, table: Table) -> AsyncIterator[Page]:
+        return pages_of(table, self._db)
+
+    async def source(self, rows: Value) -> SheetFile | ListedRows | StoredRows:
+        return await source_of(rows, self._live, self._workflow)
+
+    async def _store(self, columns: list[str], pages: AsyncIterable[Page]) -> Table:
+        table_id, count = await self._db.write(tables.add, pack(columns), changes=False, run_id=self._live.id), 0
+        async for page in pages:
+            await self._db.write(tables.add_part, table_id, pack(page), len(page))
+            count += len(page)
+        return Table(columns, count, id=f"table-{table_id}")
 
     async def create(self, columns: list[str], name: str | None) -> Table:
         return await self._db.write(data_tables.create, columns, self._live.id, self._workflow, name)

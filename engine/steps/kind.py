@@ -85,6 +85,8 @@ class Action(Kind):
     """Its only effect is on Rowcall's own tables and commits with its result, so it can never be in doubt."""
     queues: ClassVar[bool] = False
     """It has `queue` in place of `perform`."""
+    needs_bot: ClassVar[bool] = False
+    """It is performed in the bot even when its batch runs on Temporal's workers."""
 
     def connection_name(self) -> str | None:
         name: str | None = getattr(self, "connection", None)

@@ -56,6 +56,7 @@ class Snapshot(ReadsRows, Action):
     """Not a kind that people write: it journals rows as they are now, so that a resumed run sees the same ones."""
 
     kind = "rows"
+    needs_bot = True
 
     @classmethod
     def of(cls, reader: ReadsRows | None = None) -> Snapshot:

@@ -22,6 +22,7 @@ class Slack(Action):
     """Sends a Slack message, which says on whose behalf it is written."""
 
     kind = "slack"
+    needs_bot = True
     noun = "Slack message"
     outputs_ = ("ts",)
     queues = True

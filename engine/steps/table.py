@@ -14,6 +14,7 @@ class TableStep(Action):
     """Makes a table, or adds a row to one. This is how helpers hand data back. Its writes happen exactly once."""
 
     kind = "table"
+    needs_bot = True
     noun = "table write"
     outputs_ = ("table",)
     transactional = True

@@ -92,6 +92,8 @@ class Pacing(Spec):
     run_name: RowTemplate | None = None
     owner: RowTemplate | None = None
     """Of each helper run: an address, or a column. By default the parent's owner."""
+    runs_on: Literal["temporal"] | None = None
+    """Hands the steps to `rowcall worker` processes. By default they run where the parent's do."""
 
 
 class Remembering(Spec):

@@ -6,7 +6,9 @@ import shutil
 from collections.abc import Awaitable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
 
 from bot.cli import exit_status
 from bot.cli.homes import command_in, require_home, settings_of
@@ -17,10 +19,13 @@ from engine.errors import Refused, RowcallError
 from engine.people import TERMINAL
 
 if TYPE_CHECKING:
+    from engine.connections import Connections
     from engine.settings import Settings
 
 _PATIENCE_SECONDS = 30
 _LEAST_FREE_BYTES = 200 * 10**6  # the largest upload
+
+AsWorker = Annotated[bool, Parameter(help="Also try the connections that are only for workers.")]
 
 
 @dataclass(frozen=True)
@@ -30,18 +35,20 @@ class Finding:
     message: str
 
 
-async def doctor(*, json: Json = False, home: Home = HERE) -> int:
+async def doctor(*, worker: AsWorker = False, json: Json = False, home: Home = HERE) -> int:
     """Takes no lock and changes nothing, so it works beside a running bot."""
     require_home(home)
-    settings = settings_of(home)
+    settings = settings_of(home, as_worker=worker)
     from engine.connections import Connections
+    from engine.settings import NO_TEMPORAL
 
     connections = Connections(settings)
     checks = {
         "data": _data_folder(settings.home),
         "workflows": _workflows(home),
         "slack": _slack(settings),
-        **{f"connections.{name}": connections.probe(name) for name in settings.connections},
+        **({} if settings.temporal == NO_TEMPORAL else {"temporal": _temporal(settings)}),
+        **{f"connections.{name}": _connection(name, settings, connections) for name in settings.connections},
     }
     try:
         findings = await asyncio.gather(*map(_finding, checks, checks.values()))
@@ -90,6 +97,22 @@ async def _workflows(home: Path) -> str:
     if broken := [one.name for one in checked if any(not problem.warning for problem in one.problems)]:
         raise Refused(f"Errors in {', '.join(broken)}. `{command_in(home, 'check')}` lists them")
     return f"{count_of(len(checked), 'workflow')}, with no errors"
+
+
+async def _connection(name: str, settings: Settings, connections: Connections) -> str:
+    if settings.connections[name].workers_only:
+        raise _NotSetUp("Only workers use it. `rowcall doctor --worker` tries it on one")
+    return await connections.probe(name)
+
+
+async def _temporal(settings: Settings) -> str:
+    from engine.temporal.config import temporal_problem
+
+    if problem := temporal_problem(settings.temporal):
+        raise Refused(problem)
+    from engine.temporal.link import Link
+
+    return await Link(settings).probe()
 
 
 async def _slack(settings: Settings) -> str:

@@ -35,9 +35,10 @@ async def show_progress(engine: "Engine", runs: list[str]) -> None:
 
 
 async def _lines(engine: "Engine", runs: list[str]) -> list[list[Part]]:
-    lines = [line for run in runs for line in progress_of(await engine.records.run(run))]
-    if engine.trouble:
-        lines.append([(f"Waiting, because nothing can be stored: {engine.trouble}", "yellow")])
+    views = [await engine.records.run(run) for run in runs]
+    lines = [line for view in views for line in progress_of(view)]
+    if holdup := next(filter(None, map(engine.holdup, views)), None):
+        lines.append([(f"Waiting, since {holdup}", "yellow")])
     return lines
 
 

@@ -30,7 +30,7 @@ def progress_card(
     return message(
         title,
         section(f"{mark} {title}" + (f"\n>{inert(' '.join(why.split()), 600)}" if why else "")),
-        section(f":rotating_light: Waiting, since nothing can be stored: {inert(trouble or '')}") if stuck else None,
+        section(f":rotating_light: Waiting, since {inert(trouble or '')}") if stuck else None,
         awaiting(awaited, is_draft=False, in_full=in_full),
         None if run.is_upload else parts.titled("", _steps(run)),
         *(block for batch in run.batches[-BATCHES_SHOWN:] for block in parts.batch_blocks(run, batch, in_full)),

@@ -81,7 +81,7 @@ async def _status(context: Context, asker: Asker, typed: Typed) -> Message:
     if row or parse_helper_code(named):
         return lookups.row_status(await engine.inspect_row(asker.person, named, int(row[0]) if row else None))
     run = await engine.inspect(asker.person, named)
-    return lookups.run_status(run, await engine.records.steps(run.id), engine.trouble)
+    return lookups.run_status(run, await engine.records.steps(run.id), engine.holdup(run))
 
 
 def _steered(run: RunView, how: str) -> Message:

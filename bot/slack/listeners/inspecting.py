@@ -23,7 +23,7 @@ async def open_run(context: Context, asker: Asker, value: str) -> None:
     run = await engine.inspect(asker.person, value)
 
     async def draw() -> Block:
-        return run_form(run, await engine.records.steps(run.id), engine.trouble)
+        return run_form(run, await engine.records.steps(run.id), engine.holdup(run))
 
     await open_form(context, asker, f"Run {run.id}", draw)
 

@@ -24,6 +24,7 @@ _CHECKS = (
     steps.own_problems,
     steps.idle_options,
     steps.parallel_sets,
+    steps.unreachable_workers,
     jumps.ids,
     jumps.targets,
     jumps.unreachable,

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from engine.steps.branch import Branch
 from engine.steps.kind import Control
-from engine.workflow.checks.subject import Finding, Subject
+from engine.temporal.config import temporal_problem
+from engine.workflow.checks.subject import Finding, Subject, batches_in
 from engine.workflow.model import walk
 from engine.workflow.yaml_text import as_names
 
@@ -34,6 +35,12 @@ def idle_options(subject: Subject) -> Iterator[Finding]:
             yield Finding(
                 (*at, "timeout"), f"`timeout` means nothing on a `{kind}` step, which takes no time. Remove it"
             )
+
+
+def unreachable_workers(subject: Subject) -> Iterator[Finding]:
+    for at, batch in batches_in(subject.program):
+        if batch.runs_on and (problem := temporal_problem(subject.settings.temporal)):
+            yield Finding((*at, "runs-on"), problem)
 
 
 def parallel_sets(subject: Subject) -> Iterator[Finding]:

@@ -41,13 +41,16 @@ class Subject:
         return uses_with_batches(self.program)
 
 
+def batches_in(program: Program) -> list[tuple[Location, Pacing]]:
+    batches: list[tuple[Location, Pacing]] = [(("batch",), program.workflow.batch)]
+    return batches + [((*at, step.body.kind), step.body) for at, step in program.steps if isinstance(step.body, Pacing)]
+
+
 def uses_with_batches(program: Program) -> list[Use]:
     """The program's own, and the `run-name` and `owner` that it gives to helpers."""
-    batches: list[tuple[Location, Pacing]] = [(("batch",), program.workflow.batch)]
-    batches += [((*at, step.body.kind), step.body) for at, step in program.steps if isinstance(step.body, Pacing)]
     return program.uses + [
         Use((*at, key), template, template.names)
-        for at, batch in batches
+        for at, batch in batches_in(program)
         for key, template in (("run-name", batch.run_name), ("owner", batch.owner))
         if template
     ]

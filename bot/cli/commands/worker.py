@@ -1,0 +1,35 @@
+import asyncio
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from bot.cli.homes import require_home, settings_of
+from bot.cli.interrupts import winding_down
+from bot.cli.options import HERE, Home
+from bot.cli.screen import messages
+from bot.wording import count_of
+from engine.errors import Refused
+from engine.temporal.config import temporal_problem
+from engine.workflow.model import MOST_CONCURRENCY
+
+Slots = Annotated[int, Parameter(help="How many steps it performs at once; 10 unless given.")]
+
+
+async def worker(*, slots: Slots = 10, home: Home = HERE) -> None:
+    if not 1 <= slots <= MOST_CONCURRENCY:
+        raise Refused(f"--slots must be from 1 to {MOST_CONCURRENCY:,}.")
+    require_home(home)
+    settings = settings_of(home, serving=True, as_worker=True)
+    if problem := temporal_problem(settings.temporal):
+        raise Refused(problem)
+    from engine.temporal.worker import work
+
+    stop = asyncio.Event()
+
+    async def ask_to_stop() -> None:
+        stop.set()
+
+    def say_ready() -> None:
+        messages.line(f"The worker is ready, with {count_of(slots, 'slot')}.")
+
+    await winding_down(work(settings, slots, stop, say_ready), ask_to_stop)

@@ -1,0 +1,178 @@
+"""A step's `Context` on a worker: its own home's settings and connections, and the bot's files and tables."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import shutil
+import uuid
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import NoReturn
+
+from temporalio.client import WorkflowFailureError
+
+from engine.connections import Connections
+from engine.errors import InDoubt, StepFailed
+from engine.files import FileStore
+from engine.packing import pack, unpack
+from engine.runs.tables import ListedRows, StepTables, numbered, rows_at_hand
+from engine.settings import Settings
+from engine.sheets.contract import SheetFile
+from engine.steps.kind import Page
+from engine.temporal.link import Forgotten, Link
+from engine.temporal.relays import ErrandRelay
+from engine.temporal.wire import PIECE_BYTES, Order, Spool, heard, piece_of
+from engine.values import Fields, File, Table, Value
+
+_SECONDS_BEFORE_THE_STEP = 10.0  # giving up costs nothing yet, and frees the slot for another home
+_SECONDS_WITHIN_THE_STEP = 15 * 60.0
+
+
+class BotAway(InDoubt):
+    pass
+
+
+class Bot:
+    """The one that an order came from."""
+
+    def __init__(self, link: Link, order: Order) -> None:
+        self._link, self._order = link, order
+        self._patience = _SECONDS_BEFORE_THE_STEP
+        self.run_id = order.run_id
+
+    async def go_ahead(self) -> str | None:
+        key: str | None = await self.ask("go-ahead", self._order.ticket)
+        self._patience = _SECONDS_WITHIN_THE_STEP
+        return key
+
+    async def ask(self, *errand: Value) -> Value:
+        name, lasts = f"{self._order.ticket}/{uuid.uuid4().hex}", timedelta(seconds=self._patience)
+        try:
+            async with asyncio.timeout(self._patience):
+                await self._link.start(ErrandRelay, [pack(list(errand))], name, self._order.bot, lasts)
+                answer = await self._link.result(name)
+        except (TimeoutError, WorkflowFailureError, Forgotten):
+            raise BotAway("the worker could not reach the bot for this step's files or tables") from None
+        return heard(unpack(answer))["answer"]
+
+    async def send(self, path: Path, errand: str, *args: Value) -> Value:
+        """The last piece goes with the errand. If the bot is restarted on the way, it all goes again."""
+        last = max(path.stat().st_size - 1, 0) // PIECE_BYTES * PIECE_BYTES
+        while True:
+            upload = uuid.uuid4().hex
+            for offset in range(0, last + 1, PIECE_BYTES):
+                piece = await asyncio.to_thread(piece_of, path, offset)
+                name, rest = (errand, (self.run_id, *args)) if offset == last else ("write", ())
+                if not (answer := await self.ask(name, upload, offset, piece, *rest)):
+                    break
+            else:
+                return answer
+
+
+class WorkerFiles:
+    """Copies, in a folder that lasts for one step."""
+
+    def __init__(self, bot: Bot, folder: Path) -> None:
+        self._bot = bot
+        self._store = FileStore(folder)
+        self._store.prepare()
+        self._loop = asyncio.get_running_loop()
+        self.scratch = self._store.scratch
+
+    def path(self, file: File) -> Path:
+        """Those in the request are here before the step begins. Only a script's thread comes upon others."""
+        if not (path := self._store.path(file)).exists():
+            asyncio.run_coroutine_threadsafe(self.fetch(file), self._loop).result()
+        return path
+
+    async def fetch(self, file: File) -> Path:
+        if not (path := self._store.path(file)).exists():
+            with (scratch := self.scratch()).open("wb") as copy:
+                for offset in range(0, file.size, PIECE_BYTES):
+                    await asyncio.to_thread(copy.write, await self._bot.ask("read", file, offset))
+            shutil.move(scratch, path)
+        return path
+
+    async def fetch_within(self, value: Value) -> None:
+        for file in _files_in(value):
+            await self.fetch(file)
+
+    async def keep(self, path: Path, name: str) -> File:
+        file: File = await self._bot.send(path, "keep", name)
+        path.replace(self._store.path(file))
+        return file
+
+
+def _files_in(value: Value) -> Iterator[File]:
+    match value:
+        case File():
+            yield value
+        case list() | dict():
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from _files_in(item)
+
+
+class WorkerTables(StepTables):
+    def __init__(self, bot: Bot, files: WorkerFiles, settings: Settings, workflow: str) -> None:
+        self._bot, self._files, self._settings, self._workflow = bot, files, settings, workflow
+        self._made: dict[str | None, Spool] = {}
+
+    async def pages(self, table: Table) -> AsyncIterator[Page]:
+        if table.id is None:
+            yield numbered(table)
+            return
+        async for page in (await self._spool_of(table)).pages():
+            yield page
+
+    async def source(self, rows: Value) -> SheetFile | ListedRows | Spool:
+        if isinstance(rows, str) or (isinstance(rows, Table) and rows.id):
+            return await self._spool_of(rows)
+        return rows_at_hand(rows, self._files.path)
+
+    async def _spool_of(self, rows: Table | str) -> Spool:
+        if isinstance(rows, Table) and rows.id in self._made:
+            return self._made[rows.id]
+        columns, file = await self._bot.ask("spool", self._bot.run_id, self._workflow, rows)
+        return Spool(await self._files.fetch(file), columns)
+
+    async def _store(self, columns: list[str], pages: AsyncIterable[Page]) -> Table:
+        spool = Spool(self._files.scratch(), columns)
+        await spool.fill(pages)
+        table: Table = await self._bot.send(spool.path, "save", columns)
+        self._made[table.id] = spool
+        return table
+
+    async def create(self, columns: list[str], name: str | None) -> Table:
+        _only_in_the_bot()
+
+    async def add(self, to: Value, row: Fields, key: list[str]) -> Table:
+        _only_in_the_bot()
+
+
+class WorkerContext:
+    def __init__(
+        self, settings: Settings, connections: Connections, order: Order, bot: Bot, files: WorkerFiles, workflow: str
+    ) -> None:
+        # A sheet must read the same on every machine.
+        self.settings = dataclasses.replace(settings, encoding=order.encoding, locale=order.locale)
+        self.connections = connections
+        self.files = files
+        self.tables = WorkerTables(bot, files, self.settings, workflow)
+        self.effect, self.timeout, self.key = order.effect, order.timeout, ""
+
+    @property
+    def messenger(self) -> NoReturn:
+        _only_in_the_bot()
+
+    @property
+    def top_run(self) -> NoReturn:
+        _only_in_the_bot()
+
+    def names_of_type(self, type_name: str) -> NoReturn:
+        _only_in_the_bot()
+
+
+def _only_in_the_bot() -> NoReturn:
+    raise StepFailed("This kind of step cannot run on a worker. Its class must set `needs_bot`")

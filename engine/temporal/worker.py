@@ -1,0 +1,149 @@
+"""`rowcall worker`: performs the steps that bots hand out, with its own home and no database."""
+
+import asyncio
+import contextlib
+import hashlib
+import shutil
+import socket
+import tempfile
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import cast
+
+import structlog
+from cachetools import LRUCache
+from temporalio import activity
+from temporalio.worker import Worker
+
+from engine.connections import Connections
+from engine.errors import CredentialsRefused, InDoubt, Refused, RowcallError
+from engine.packing import pack, unpack
+from engine.settings import FILE, Settings
+from engine.steps.kind import Action, Request
+from engine.temporal.context import Bot, BotAway, WorkerContext, WorkerFiles
+from engine.temporal.link import Link
+from engine.temporal.relays import LONGEST_STEP, PERFORM
+from engine.temporal.wire import SCRIPTS, Order, opened, parcel_of, told
+from engine.values import Value
+from engine.workflow.loading import load_strict
+from engine.workflow.program import Program, Source
+
+_BEATS_IN_A_TIMEOUT = 5
+
+log = structlog.get_logger()
+
+
+async def work(settings: Settings, slots: int, stop: asyncio.Event, on_ready: Callable[[], None]) -> None:
+    """Until `stop` is set and the steps in flight have finished."""
+    link, connections = Link(settings), Connections(settings)
+    stopping, reaching = asyncio.create_task(stop.wait()), asyncio.create_task(link.reached())
+    await asyncio.wait([stopping, reaching], return_when=asyncio.FIRST_COMPLETED)
+    if reaching.cancel():
+        return
+    worker = Worker(
+        reaching.result(),
+        task_queue=link.config.task_queue,
+        activities=[Performer(settings, connections, link).perform],
+        max_concurrent_activities=slots,
+        graceful_shutdown_timeout=LONGEST_STEP,
+        max_heartbeat_throttle_interval=timedelta(seconds=1 / 2),
+    )
+    try:
+        async with worker:
+            on_ready()
+            await stopping
+    except RuntimeError as error:
+        link.note(error)
+        raise Refused(link.trouble or "") from None
+    finally:
+        await connections.close()
+
+
+class Performer:
+    def __init__(self, settings: Settings, connections: Connections, link: Link) -> None:
+        self._settings, self._connections, self._link = settings, connections, link
+        self._programs: LRUCache[str, Program] = LRUCache(100)
+
+    @activity.defn(name=PERFORM)
+    async def perform(self, heartbeat: float, packed: bytes) -> bytes:
+        """It lets no exception out, whose text Temporal would store unmasked."""
+        order, folder = Order(*unpack(packed)), Path(tempfile.mkdtemp(prefix="rowcall-step-"))
+        beating = asyncio.create_task(_beat(heartbeat / _BEATS_IN_A_TIMEOUT))
+        try:
+            files = WorkerFiles(bot := Bot(self._link, order), folder)
+            return pack(await parcel_of(await self._answer(order, bot, files), files))
+        except Exception as error:
+            if not isinstance(error, RowcallError):
+                log.error("a step broke", ticket=order.ticket, exc_info=error)
+                error = InDoubt(f"the step broke with {type(error).__name__}; the worker's log has the details")
+            return pack(pack(told(error, self._settings.secrets.mask)))
+        finally:
+            beating.cancel()
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+    async def _answer(self, order: Order, bot: Bot, files: WorkerFiles) -> Value:
+        """The outputs, the error as it is told, or None if the step did not begin."""
+        mask = self._settings.secrets.mask
+        try:
+            program = await self._program(order, files)
+            action, request = self._action(program, order), await self._request(order, files)
+            context = WorkerContext(self._settings, self._connections, order, bot, files, program.name)
+            if (key := await bot.go_ahead()) is None:
+                return None
+        except BotAway:
+            return None
+        except Exception as error:  # no fault of the row's, so it pauses the run
+            if not isinstance(error, RowcallError):
+                log.error("a step could not be prepared", ticket=order.ticket, exc_info=error)
+                error = Refused(f"It broke with {type(error).__name__}; its log has the details")
+            return told(CredentialsRefused(f"The worker on {socket.gethostname()} cannot go on. {error}"), mask)
+        context.key = key
+        try:
+            return await action.perform(request, context)
+        except RowcallError as error:
+            return told(error, mask)
+
+    async def _program(self, order: Order, files: WorkerFiles) -> Program:
+        if (program := self._programs.get(order.source.hash)) is None:
+            await files.fetch(order.source)
+            name, text, attachments = await opened(order.source, files.path)
+            program = self._programs[order.source.hash] = await asyncio.to_thread(self._load, name, text, attachments)
+        return program
+
+    def _load(self, name: str, text: str, attachments: dict[str, bytes]) -> Program:
+        scripts = {path: self._script(path, digest) for path, digest in attachments.items() if path.startswith(SCRIPTS)}
+        return load_strict(Source(name, text, attachments | scripts))
+
+    def _script(self, path: str, digest: bytes) -> bytes:
+        """Code comes only from the worker's own home."""
+        with contextlib.suppress(OSError):
+            content = (self._settings.home / SCRIPTS / Path(path).name).read_bytes()
+            if hashlib.sha256(content).digest() == digest:
+                return content
+        raise Refused(f"Its {path} is missing, or differs from the one that this run began with. Copy that one there")
+
+    def _action(self, program: Program, order: Order) -> Action:
+        settings = self._settings
+        step = next(step for member in program.family() for at, step in member.steps if list(at) == order.at)
+        action = cast(Action, step.body)
+        if (name := action.connection_name()) and (problem := settings.connection_problem(name)):
+            raise Refused(problem)
+        # The bot decides what may be repeated, and must not count on a guard that this side lacks.
+        if (step.effect or action.effect(settings), action.is_keyed(settings)) != (order.effect, order.keyed):
+            raise Refused(
+                f"Its connection '{name}' differs from the bot's in idempotency-header or read-only. Mend {FILE}"
+            )
+        return action
+
+    async def _request(self, order: Order, files: WorkerFiles) -> Request:
+        await files.fetch_within(order.request)
+        request: Request = await opened(order.request, files.path)
+        await files.fetch_within(request)
+        return request
+
+
+async def _beat(seconds: float) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        activity.heartbeat()
