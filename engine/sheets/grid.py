@@ -34,6 +34,7 @@ class Grid:
     hidden: set[int] = field(default_factory=set)
     merged_from_above: set[int] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    tells_hidden: bool = False  # whether the format reveals hidden rows
 
     @functools.cached_property
     def head(self) -> list[Row]:

@@ -59,7 +59,9 @@ def open_spreadsheet(file: SheetFile, kind: str, reading: Reading) -> Grid:
         raise too_many_columns(sheet.end[0] + 1, sheet.end[1])
     notes = [_NOTES[kind]] if kind in _NOTES else []
     cells = _Cells(sheet, details)
-    return Grid(cells.rows, False, name, names, details.formats, details.hidden, cells.merged_from_above, notes)
+    grid = Grid(cells.rows, False, name, names, details.formats, details.hidden, cells.merged_from_above, notes)
+    grid.tells_hidden = kind in ("xlsx", "ods")
+    return grid
 
 
 @contextlib.contextmanager

@@ -29,6 +29,7 @@ _LABEL = re.compile(
 )
 _SUBTOTAL_WORDS = ("total", "summe", "ergebnis")
 _LABEL_COLUMNS = 3  # where a subtotal's label is looked for
+_PATIENCE, _OVERSHOOT = 1_000, 100  # after so many rows, a sum that is so many times too large will not come back
 _ROUNDING = Decimal("0.005")
 
 Cells = Sequence[Value]
@@ -86,7 +87,8 @@ class Totals:
         if _label(row):
             return has_gaps or (_is_bare(row) and self._reader.is_file) or _added_up(row, self._above(number)) > 1
         # With no label that is known, 1, 2 and 3 must not pass for a sum.
-        return has_gaps and _added_up(row, self._above(number)) > (1 if row[0] is None else 2)
+        fewest = 2 if row[0] is None else 3
+        return has_gaps and len(_words(row)) < 2 and _added_up(row, self._above(number)) >= fewest
 
     def _above(self, number: int) -> Iterator[Cells]:
         rows = ((n, page, at) for page in self._reader.raw_pages() for at, n in enumerate(page.numbers))
@@ -137,7 +139,14 @@ def _added_up(row: Cells, others: Iterable[Cells]) -> int:
     claimed = {index: amounts for index, cell in enumerate(row) if (amounts := _amounts(cell))}
     sums: dict[tuple[int, str], Decimal] = collections.defaultdict(Decimal)
     counts: collections.Counter[tuple[int, str]] = collections.Counter()
-    for other in others:
+    for seen, other in enumerate(others, 1):
+        if seen % _PATIENCE == 0:  # most last rows are no total, and must not cost a pass over a long sheet
+            reached = {index: min(abs(sums[index, mark]) for mark in ".,") for index in claimed}
+            claimed = {
+                i: ways for i, ways in claimed.items() if reached[i] <= _OVERSHOOT * max(map(abs, ways.values()))
+            }
+            if not claimed:
+                return 0
         for index in claimed:
             amounts = _amounts(other[index])
             for mark in ".,":
@@ -147,6 +156,6 @@ def _added_up(row: Cells, others: Iterable[Cells]) -> int:
     agreeing = [
         count
         for (index, mark), count in counts.items()
-        if any(total and abs(total - sums[index, mark]) <= _ROUNDING for total in claimed[index].values())
+        if any(total and abs(total - sums[index, mark]) <= _ROUNDING for total in claimed.get(index, {}).values())
     ]
     return max(agreeing, default=0)

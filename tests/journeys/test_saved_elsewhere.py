@@ -1,11 +1,14 @@
 """Tables and results that people change, and that another program saves, between one run and the next."""
 
 import datetime as dt
+import io
 import shutil
 import subprocess
 
 import openpyxl
 import pytest
+
+from tests.journeys.office import SEND, people
 
 REFUND = """
 inputs: {amount: decimal, due: date, paid: boolean, email: email}
@@ -25,10 +28,12 @@ def order(number, amount):
     return [f"{number:05}", amount, dt.date(2026, 4, 10 + number), number % 2 == 0, f"n{number}@example.com"]
 
 
-def write(path, rows):
+def write(path, rows, hidden=()):
     book = openpyxl.Workbook()
     for row in [HEADER, *rows]:
         book.active.append(row)
+    for number in hidden:
+        book.active.row_dimensions[number].hidden = True
     book.save(path)
 
 
@@ -83,6 +88,14 @@ def test_rounds_of_fixing_run_each_row_once_and_the_total_never(home, api, saved
     assert sorted(map(int, api.sent("id"))) == [1, 1, 2, 3, 3, 3, 4, 5, 6, 7, 8]
 
 
+@needs_libreoffice
+def test_a_hidden_row_stays_skipped_in_results_saved_as_xls(home, api, saved_as):
+    home.workflow("refund", REFUND)
+    write(home.path / "table.xlsx", [order(1, 5), order(2, 6)], hidden=[3])
+    assert counts(home, "table.xlsx", "--results", "r.xlsx") == {"succeeded": 1, "skipped": 1}
+    assert counts(home, saved_as("r.xlsx", "xls")) == {"skipped": 2}
+
+
 def test_a_row_taken_for_a_total_runs_once_its_error_is_cleared(home, api):
     home.workflow("refund", "steps: [{http: {connection: api, method: POST, path: /, json: {id: '{{firm}}'}}}]")
     home.sheet("a.csv", [["Firm", "Amount"], ["Shell", "5"], ["Total", "8"]])
@@ -123,3 +136,18 @@ def test_sorted_rows_run_in_their_order(home, api, count):
     home.sheet("a.csv", [["ID", "Padding"], *([n, "x" * 20] for n in range(count))])
     assert home.json("run", "w", "orders=a.csv", "--yes")["counts"]["succeeded"] == count
     assert api.sent("id") == [str(count - n) for n in (1, 2, 3, 4)]
+
+
+def test_a_results_workbook_is_fixed_and_uploaded_again_in_slack(home, api, office):
+    home.workflow("w", SEND)
+    api.answer = lambda request: 422 if request.json["name"] == "Person 2" else 200
+    office.start_bot()
+    office.run_sheet(people(3) + b"Total,6\n")
+    office.wait_message(office.ops, "has finished", "2 succeeded", "2 failed")
+    book = openpyxl.load_workbook(io.BytesIO(office.wait_file(office.ops)))
+    book.active["B3"] = "Ben"
+    book.save(fixed := io.BytesIO())
+    office.upload(office.ben, office.ops, "fixed.xlsx", fixed.getvalue())
+    office.press(office.ben, office.ops, "Start", "fixed.xlsx", "1 request to api", "looks like a total")
+    office.wait_message(office.ops, "has finished", "1 succeeded", "1 failed", "2 skipped")
+    assert sorted(api.sent("name")) == ["Ben", "Person 1", "Person 2", "Person 3"]

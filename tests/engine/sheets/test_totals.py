@@ -20,6 +20,7 @@ def failed(source):
         (ORDERS + "Subtotal,,35.50\nA4,Dan,1\nA5,Eve,2\nWest Total,West,3\n" + "A6,Flo,7\n" * 4, [5, 8]),
         ("Kunde;Betrag\nAna;1.000,50\nBen;2,25\nSumme;1.002,75\n", [4]),
         ("Customer,Amount\n" + "Ana,1\n" * 2_000 + ",2000\n", [2_002]),
+        ("Customer,City,Amount\n" + "Ana,Oslo,1\n" * 2_000 + "Ben,,3\n", []),
         (ORDERS + "A4,Total,7\n", []),
         ("Customer,City,Amount\nAna,Oslo,1\nBen,Rome,5\nTotal,Paris,9\n", []),
         ("Customer,Amount\nAna,4\nTotal Wine,9\nBen,1\nCleo,2\nDan,3\n", []),
