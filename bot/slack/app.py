@@ -22,6 +22,7 @@ from bot.slack.messenger import SlackMessenger
 from bot.slack.people import SlackDirectory
 from bot.slack.publisher import Publisher
 from engine.engine import Engine
+from engine.people import TERMINAL
 from engine.settings import Settings
 from engine.sheets.isolation import warm
 
@@ -58,6 +59,7 @@ async def serve(settings: Settings, stop: asyncio.Event, heed: Callable[[Callabl
             worker.start()
             stack.push_async_callback(worker.close)
         await authoring.recover(context)
+        context.tasks.spawn(engine.workflows.checked(TERMINAL))  # or the first upload waits while all are parsed
 
         if secret:
             at = await stack.enter_async_context(
