@@ -14,6 +14,7 @@ PATIENCE = 1200  # seconds, for any one batch
 WORKFLOWS = {
     "http": """
         shared-with: [everyone]
+        private: false
         batch: {concurrency: 100}
         inputs: {id: integer, name: text, email: text, amount: integer}
         steps:
@@ -25,6 +26,7 @@ WORKFLOWS = {
     """,
     "pure": """
         shared-with: [everyone]
+        private: false
         batch: {concurrency: 100}
         steps:
           - set: {greeting: "Dear {{name}}"}

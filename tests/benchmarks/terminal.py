@@ -109,11 +109,11 @@ def _peer_rate(python, script, workflow, rows, *options, delay=0.0):
 
 @contextlib.contextmanager
 def _job(workflow, rows, delay=0.0):
-    with fresh_home(workflow, rows) as home:
-        with sink.expecting(rows, delay) if workflow == "http" else contextlib.nullcontext() as url:
-            if url:
-                home.connection("sink", kind="http", url=url)
-            yield home, url
+    receiving = sink.expecting(rows, delay) if workflow == "http" else contextlib.nullcontext()
+    with fresh_home(workflow, rows) as home, receiving as url:
+        if url:
+            home.connection("sink", kind="http", url=url)
+        yield home, url
 
 
 def _run(home, workflow, rows, *options, program=(ROWCALL,)):

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import job
 from huey import SqliteHuey, signals
 
-WORKERS = 4  # its threads take turns at one database, and more of them are no faster
+WORKERS = 4  # few, since its threads take turns at one database
 
 huey = SqliteHuey(filename="huey.db", fsync=True, timeout=60)
 this_thread = threading.local()
