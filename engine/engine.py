@@ -83,10 +83,10 @@ class Engine:
             files.prepare()
             runtime = Runtime(settings, db, files, directory, serving)
             stack.push_async_callback(runtime.connections.close)
-            stack.push_async_callback(runtime.stop)
             engine = cls(runtime)
             await engine.retention.clear_half_stored()
             await stack.enter_async_context(engine.retention.alongside(regularly=serving))
+            stack.push_async_callback(runtime.stop)
             yield engine
 
     @property
