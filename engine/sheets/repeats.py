@@ -9,7 +9,7 @@ from decimal import Decimal
 from engine.packing import pack
 from engine.values import File, Table, Value, as_text
 
-_ENTRY = struct.Struct("<QI16s")
+_ENTRY = struct.Struct("<II")
 
 
 def digests(salt: bytes, columns: Sequence[Sequence[Value]], count: int) -> list[bytes]:
@@ -35,7 +35,7 @@ def _plain(value: Value) -> Value:
 
 
 class Seen:
-    """44 bytes for each row, in buckets that are searched as bytes. A dict would take four times as much."""
+    """24 bytes and a mark for each row, in buckets that are searched as bytes. A dict takes several times as much."""
 
     def __init__(self) -> None:
         self._buckets: dict[bytes, bytearray] = collections.defaultdict(bytearray)
@@ -44,8 +44,8 @@ class Seen:
         """None for a new digest. Otherwise the first such row's number, how many came before, and the first's mark."""
         bucket = self._buckets[digest[:2]]
         if (at := bucket.find(digest)) < 0:
-            bucket += digest + _ENTRY.pack(number, 1, mark)
+            bucket += digest + _ENTRY.pack(number, 1) + mark
             return None
-        first, count, first_mark = _ENTRY.unpack_from(bucket, at + len(digest))
-        _ENTRY.pack_into(bucket, at + len(digest), first, count + 1, first_mark)
-        return first, count, first_mark
+        first, count = _ENTRY.unpack_from(bucket, at := at + len(digest))
+        _ENTRY.pack_into(bucket, at, first, count + 1)
+        return first, count, bytes(bucket[at + _ENTRY.size : at + _ENTRY.size + len(mark)])
