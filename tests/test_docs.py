@@ -14,17 +14,22 @@ from pathlib import Path
 
 import pytest
 
+import engine.steps
 from engine.people import TERMINAL
 from engine.steps.registry import KINDS, kind_named
 from engine.workflow.model import BatchOptions, StepOptions, Workflow
 from engine.workflow.types import Input, TypeName, Variable
 from engine.workflows import Workflows
+from tests.engine.desk import Desk
+from tests.servers.api import Api
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/workflows.md").read_text()
+ARCHITECTURE = (ROOT / "docs/architecture.md").read_text()
 BLOCK = re.compile(r"(?:`([\w./-]+\.\w+)`:\n\n)?^ *```(\w+)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 SETTINGS = """
+    temporal = {address = "127.0.0.1:9"}
     [connections]
     crm = {kind = "http", url = "http://127.0.0.1:9"}
     ledger = {kind = "sql", url = "postgresql://app@127.0.0.1:9/ledger"}
@@ -70,6 +75,26 @@ def test_the_tutorial_runs_as_it_says(tmp_path):
             assert done.returncode == ("exits 1" in line), (line, done.stdout, done.stderr)
     assert "Hello, Bo" in (tmp_path / "results.csv").read_text()
     assert "5.50" in done.stdout + done.stderr
+
+
+async def test_the_architecture_pages_step_kind_works(tmp_path, monkeypatch):
+    [source] = [content for _, language, content in BLOCK.findall(ARCHITECTURE) if language == "python"]
+    write(tmp_path / "initials.py", source)
+    monkeypatch.setattr(engine.steps, "__path__", [*engine.steps.__path__, str(tmp_path)])
+    monkeypatch.setitem(KINDS, "initials", "initials.Initials")
+    with Api() as api:
+        desk = Desk(tmp_path, api)
+        desk.workflow("w", 'steps: [{id: s, initials: {of: "{{name}}"}}]\noutputs: {short: "{{s--text}}"}')
+        view = await desk.run("w", inputs={"name": "Big Sky"})
+        await desk.close()
+    assert view.outputs == {"short": "BS"}
+
+
+def test_every_path_and_link_in_the_manual_exists():
+    paths = re.findall(r"`((?:bot|engine|storage|tests)/[\w/.]*)`", ARCHITECTURE)
+    links = [page.parent / to for page in PAGES for to in re.findall(r"]\((?!http)([^)#]+)", page.read_text())]
+    assert [path for path in [*(ROOT / path for path in paths), *links] if not path.exists()] == []
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
 def section(heading):
