@@ -29,7 +29,13 @@ class Bulk:
             # Powers of two keep the number of prepared statements small.
             count = min(_MOST_ROWS, 1 << (len(rows) - done).bit_length() - 1)
             values = list(itertools.chain.from_iterable(rows[done : done + count]))
-            db.execute(_spelled_out(self.sql, count, len(rows[0])), values)
+            statement = _spelled_out(self.sql, count, len(rows[0]))
+            try:
+                db.execute(statement, values)
+            except UnicodeEncodeError:  # half a character in one row's error would fail every commit from now on
+                db.execute(
+                    statement, [v.encode(errors="replace").decode() if isinstance(v, str) else v for v in values]
+                )
             done += count
 
 

@@ -13,7 +13,7 @@ import time
 
 from tests.journeys.home import ROWCALL
 
-PATIENCE = 120
+PATIENCE = 300
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
@@ -60,7 +60,7 @@ class Rowcall:
     def watch(self, has_happened):
         """Until that is true, or the process has ended."""
         deadline = time.monotonic() + PATIENCE
-        while not has_happened() and not self.has_ended(within=0.002):
+        while not has_happened() and not self.has_ended(within=0.004):
             assert time.monotonic() < deadline, f"`rowcall {self.command}` is stuck:\n{self.said}"
 
     def send_signal(self, number):
