@@ -8,15 +8,15 @@ _Row = TypeVar("_Row", bound=tuple[Any, ...])
 _CHARACTERS_A_CELL = 32
 
 
-def in_pages(rows: Iterable[_Row], most_cells: int, row_cost: int = 0) -> Iterator[list[_Row]]:
-    """A row's last item is its cells. Long text and lists count as many cells, and each row as `row_cost` more.
+def in_pages(rows: Iterable[_Row], most_cells: int, least_a_row: int = 1) -> Iterator[list[_Row]]:
+    """A row's last item is its cells. Long text and lists count as many cells, and no row as under `least_a_row`.
 
     It reads no further than the page that it gives.
     """
     page, cells = [], 0
     for row in rows:
         page.append(row)
-        cells += row_cost + len(row[-1]) + sum(map(length_hint, row[-1])) // _CHARACTERS_A_CELL
+        cells += max(least_a_row, len(row[-1]) + sum(map(length_hint, row[-1])) // _CHARACTERS_A_CELL)
         if cells >= most_cells:
             yield page
             page, cells = [], 0

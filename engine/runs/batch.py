@@ -68,7 +68,7 @@ class Batch:
     ) -> Batch:
         """The batch that this visit to the step began, or a new one."""
         live, db = parent.live, parent.live.runtime.db
-        record = await db.read(batches.of_step, parent.run_id, key)
+        record = await db.write(batches.of_step, parent.run_id, key)  # many rows ask, and share one trip
         if record and (before := parent.journal.superseded(key)) and before[1] == journal.AFRESH:
             parent.note(step, key, "running")
             await db.write(_abandon, record.id)

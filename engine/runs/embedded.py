@@ -279,7 +279,8 @@ class EmbeddedHost:
         batch = await Batch.of_step(self, step, key, helpers, deadline)
         self.note(step, key, "running")
         await batch.pass_guards(key, deadline)
-        outputs, _ = await batch.standing()
+        is_awaited = not getattr(step.body, "complete_immediately", False)
+        outputs = {} if is_awaited else (await batch.standing())[0]
         self.resting().busy += 1
         self._batches = self._batches or {}
         self._batches[key] = batch, asyncio.create_task(self._keep_going(batch))

@@ -34,7 +34,9 @@ class Entrance:
         row_names: Collection[str] = (),
     ) -> None:
         self.program = program
-        base = {name: value for name, value in inherited.items() if "--" not in name or not program.owns_output(name)}
+        base = dict(inherited)
+        for name in [name for name in inherited if "--" in name and program.owns_output(name)]:
+            del base[name]
         base |= {name: value for name, value in constants.items() if name not in program.declared}
         for name in from_columns & program.own_variables:
             base.pop(name, None)  # a column never sets a variable, even through a caller

@@ -78,7 +78,7 @@ class Host(Protocol):
     def pages(self, table: Table) -> AsyncIterator[Page]: ...
 
     async def start_batch(self, step: Step, key: str, helpers: Helpers, deadline: Deadline | None) -> Outputs:
-        """Its rows then run beside the run's own steps. Returns the outputs as they stand."""
+        """Its rows then run beside the run's own steps. With `complete-immediately`, returns the outputs so far."""
 
     async def finish_batch(self, key: str, deadline: Deadline | None) -> tuple[Outputs, dict[str, int]]:
         """Waits for every row. Returns the outputs and the counts."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from engine.runs.forecast import pack_report
 from engine.runs.helpers import Helpers, reading_in
@@ -13,7 +12,7 @@ from engine.runs.tables import ListedRows, source_of
 from engine.sheets.contract import Report
 from engine.sheets.isolation import isolated
 from storage import batches, memory
-from storage.database import Database
+from storage.database import Connection, Database
 
 if TYPE_CHECKING:
     from engine.runs.examination import StoredPage
@@ -43,14 +42,13 @@ async def take_in(live: LiveRun, parent_id: int, key: str, label: str, helpers: 
     batch_id = await db.write(batches.add, new)
     examination = Examination(source, helpers.without_callers(), library, db.path, runtime.settings.timezone, batch_id)
 
-    async def here() -> AsyncGenerator[StoredPage | Report, None]:
-        for page in examination.pages():
-            yield page
-
     is_small = isinstance(source, ListedRows) and source.is_small and helpers.remembered_for is None
     storing: asyncio.Future[None] | None = None
     try:
-        async with contextlib.aclosing(here() if is_small else isolated(Examination.pages, examination)) as pages:
+        if is_small:
+            live.check()
+            return await db.write(_store_whole, batch_id, key, list(examination.pages()))
+        async with contextlib.aclosing(isolated(Examination.pages, examination)) as pages:
             async for page in pages:
                 if storing:
                     await storing
@@ -66,6 +64,14 @@ async def take_in(live: LiveRun, parent_id: int, key: str, label: str, helpers: 
         await delete_batch(db, batch_id)
         raise
     raise AssertionError("an examination ends with its report")
+
+
+def _store_whole(db: Connection, batch_id: int, key: str, pages: list[StoredPage | Report]) -> batches.Batch:
+    """In one commit, since every row of a large batch may start a small one."""
+    *rows, report = pages
+    for page in rows:
+        batches.add_rows(db, batch_id, *cast("StoredPage", page))
+    return batches.complete(db, batch_id, key, pack_report(cast(Report, report)))
 
 
 async def delete_batch(db: Database, batch_id: int) -> None:

@@ -95,11 +95,12 @@ def rank_of(value: Value, is_typed: bool, exact: bool = False) -> tuple[int, Any
 def in_order(rows: Iterable[Row], terms: Sequence[Term], columns: Columns) -> Iterator[Keyed]:
     """Rows that tie keep their order. More than fit in memory are sorted in runs on disk, and merged."""
     keyed = _keyed(rows, terms, columns)
-    first = next(in_pages(keyed, CELLS_IN_MEMORY, 2 * len(terms)), [])
+    width = len(columns.headers) + 2 * len(terms)
+    first = next(in_pages(keyed, CELLS_IN_MEMORY, width), [])
     if (beyond := next(keyed, None)) is None:
         yield from sorted(first, key=_BY_KEY)
         return
-    later = in_pages(itertools.chain([beyond], keyed), CELLS_IN_MEMORY, 2 * len(terms))
+    later = in_pages(itertools.chain([beyond], keyed), CELLS_IN_MEMORY, width)
     with tempfile.TemporaryFile() as file:
         runs = []
         for run in itertools.chain([first], later):

@@ -127,7 +127,7 @@ class Case(NamedTuple):
     act: Callable = upload
     columns: int = 4
     cell_length: int = 0
-    most_rows: int = 100_000
+    most_rows: int = 1_000_000
 
 
 def _over_a_file(*steps, act=one_run, **shape):
