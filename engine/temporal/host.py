@@ -68,6 +68,8 @@ class RemotePerformance(Performance):
         if ticket.outcome.done():
             try:
                 ticket.outcome.result()
+            except InDoubt:  # there is no doubt without a go-ahead
+                raise NotBegun from None
             except RowcallError:
                 self._entry.tries += 1
                 raise

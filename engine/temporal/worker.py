@@ -73,6 +73,9 @@ class Performer:
         try:
             files = WorkerFiles(bot := Bot(self._link, order), folder)
             return pack(await parcel_of(await self._answer(order, bot, files), files))
+        except asyncio.CancelledError:
+            log.warning("Temporal no longer waits for a step", ticket=order.ticket)
+            return pack(pack(told(InDoubt("the worker gave this step up before its answer"), str)))
         except Exception as error:
             if not isinstance(error, RowcallError):
                 log.error("a step broke", ticket=order.ticket, exc_info=error)

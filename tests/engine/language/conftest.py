@@ -1,5 +1,16 @@
 import pytest
 
+from tests.engine.desk import Desk
+from tests.engine.temporal.desk import TemporalDesk
+
+
+@pytest.fixture(params=[Desk, TemporalDesk], ids=["embedded", "temporal"])
+async def desk(request, tmp_path, api):
+    """The language is the same behind both hosts."""
+    yield (desk := request.param(tmp_path, api))
+    api.release()
+    await desk.close()
+
 
 @pytest.fixture
 def play(desk):

@@ -80,6 +80,27 @@ def test_a_killed_bot_gets_the_real_results_and_starts_nothing_twice(site, api):
     assert "unknown" not in (site.bot.path / "out.csv").read_text()
 
 
+def test_a_file_that_was_made_while_the_bot_was_dead_reaches_the_next_one(site, api):
+    site.script(f"""
+        import pathlib, urllib.request
+
+        def make():
+            urllib.request.build_opener(urllib.request.ProxyHandler({{}})).open("{api.url}").close()
+            (path := pathlib.Path("made.txt")).write_text("x" * 1_200_000)
+            return {{"file": path}}
+    """)
+    site.workflow("steps: [{id: it, python: {script: tools.py, function: make}}]\noutputs: {file: '{{it--file}}'}")
+    site.worker()
+    api.hold()
+    bot = site.bot.spawn("run", "main")
+    api.wait_for(1)
+    bot.kill()
+    api.release()
+    assert "made.txt" in site.bot.rowcall("resume").said
+    assert 1_200_000 in [path.stat().st_size for path in (site.bot.path / "data/files").iterdir()]
+    assert len(api.requests) == 1
+
+
 async def test_a_result_that_temporal_has_forgotten_is_unknown(site, api):
     from temporalio.api.common.v1 import WorkflowExecution
     from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
