@@ -22,6 +22,7 @@ from tests.journeys.office import SEND, people
 SMALL_DISK = os.environ.get("SMALL_DISK")
 CANNOT_COMMIT, CANNOT_WRITE = ("disk is full", "No space left") if SMALL_DISK else ("disk I/O error", "File too large")
 THREE_AT_ONCE = SEND + "batch: {concurrency: 3}"
+INTENTS = "journal WHERE run_id >> 32"  # of rows, and not of the upload itself
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ def test_a_batch_waits_for_room_and_a_signal_does_not(home, api):
     with full_disk(home, process):
         api.hold(lambda request: int(request.json["id"]) > 20)
         process.wait_to_say(CANNOT_COMMIT)
-        assert len(api.requests) == stored(home, "journal") == 3
+        assert len(api.requests) == stored(home, INTENTS) == 3
     api.wait_for(23)
     with full_disk(home, process):
         api.release()
@@ -113,7 +114,7 @@ def test_in_slack_a_download_waits_for_room_and_the_card_names_the_cause(home, a
     with full_disk(home, office.bot):
         api.release()
         office.wait_message(office.ops, "nothing can be stored", CANNOT_COMMIT)
-        assert len(api.requests) <= stored(home, "journal") < 100
+        assert len(api.requests) <= stored(home, INTENTS) < 100
     office.wait_file(office.ops)
     office.wait(lambda: "Finished" in card.words and "nothing can be stored" not in card.words)
     assert len(office.said(office.ops, "has finished", "100 succeeded")) == 1
