@@ -58,6 +58,18 @@ def figures(column: Figures) -> str:
     return f"{column.column}: {column.sum:,f} in all, {column.maximum:,f} at most"
 
 
+def hidden(rows: int) -> str:
+    return f"{count_of(rows, 'hidden row')} will be skipped"
+
+
+def identical(rows: int) -> str:
+    return f"{count_of(rows, 'row')} identical to an earlier one"
+
+
+def blanks(column: str, cells: int) -> str:
+    return f"{count_of(cells, 'empty cell')} in {column}"
+
+
 def corrected(column: str, steps: list[str]) -> str:
     return f"{column} was corrected, but {', '.join(steps)} already ran with the old value"
 

@@ -54,6 +54,13 @@ class Approvals:
                 guards += [list(guard.by)] if is_needed else []
         return guards
 
+    async def has_steps(self, draft: RunView) -> bool:
+        """Whether its rows may come to an `approval` step."""
+        pinned = await self._db.read(versions.pinned, draft.record.id)
+        programs = [await self._runtime.library.stored(version) for version in pinned.values()]
+        members = (member for program in programs for member in program.family())
+        return any(step.body.kind == "approval" for member in members for _, step in member.steps)
+
     async def waiting_for(self, person: Person, most: int = 10) -> list[Asked]:
         found: list[Asked] = []
         after = 0

@@ -24,3 +24,13 @@ def parse_helper_code(code: str) -> tuple[str, int] | None:
     """The top-level run's code and the helper's id."""
     match = re.fullmatch(r"([a-z2-9]+)-(\d{1,9})-(\d{1,9})", code.strip().lower(), re.ASCII)
     return (match[1], batches.helper_id(int(match[2]), int(match[3]))) if match else None
+
+
+def firing_origin(schedule_id: int, due: float) -> str:
+    return f"schedule:{schedule_id}:{due:.0f}"
+
+
+def schedule_in(origin: str | None) -> int | None:
+    """The schedule that fired, if a run's origin is a firing's."""
+    kind, *numbers = (origin or "").split(":")
+    return int(numbers[0]) if kind == "schedule" else None

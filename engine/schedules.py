@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from engine.codes import firing_origin
 from engine.errors import Refused, shorten
 from engine.people import Directory, Person
 from engine.request import RunRequest
@@ -94,7 +95,7 @@ class Schedules:
 
     async def fire(self, schedule: Schedule, now: float) -> None:
         """Runs or skips the firing that is due. Of several, only the latest runs, and the others are skipped as one."""
-        origin, cron = f"schedule:{schedule.id}:{schedule.due:.0f}", Cron(schedule.cron)
+        origin, cron = firing_origin(schedule.id, schedule.due), Cron(schedule.cron)
         run, reason = await self._db.read(runs.with_origin, origin), None
         following = cron.after(schedule.due, self._zone)
         if run is None or run.state in ("draft", "discarded"):  # else a kill came just after it started

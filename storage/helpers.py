@@ -12,9 +12,13 @@ from storage.states import OPEN_ROWS, ROW_MOVES, listed, may_become
 NEVER = 1e18
 _MOST_PAGE_BYTES = 4_000_000
 
+DESCRIBE = Bulk(
+    "UPDATE helpers SET details = v.column2 FROM ({values}) AS v WHERE id = v.column1 AND state = 'running'"
+)
+"""As it begins, so that its owner can look at it meanwhile."""
 LEAVE = Bulk(
     """UPDATE helpers SET state = v.column2, error = v.column3, cause = v.column4, outputs = v.column5,
-           details = v.column6, started = v.column7, ended = v.column8, wake_at = v.column9
+           details = coalesce(v.column6, details), started = v.column7, ended = v.column8, wake_at = v.column9
        FROM ({values}) AS v WHERE id = v.column1 AND state = 'running'"""
 )
 """A helper leaves memory, ended or asleep: each of those moves is legal from `running`."""

@@ -45,6 +45,7 @@ class Run(NamedTuple):
     ended: float | None
     private: bool | None = None
     edition: int = 0
+    origin: str | None = None
 
 
 _SELECT = f"SELECT {', '.join(Run._fields)} FROM runs"

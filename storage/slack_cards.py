@@ -70,6 +70,14 @@ def unchecked(db: Connection) -> list[int]:
     return [card_id for (card_id,) in db.execute("SELECT id FROM slack_cards WHERE state = 'checking' ORDER BY id")]
 
 
+def latest_uploads(db: Connection, since: float) -> dict[str, str]:
+    """By channel, the origin of the last file seen there."""
+    query = """SELECT channel, max(origin) FROM slack_cards
+        WHERE state IN ('checking', 'asking', 'ready', 'discarded', 'ignored') AND created > ?
+        AND +origin GLOB 'upload:*' GROUP BY channel"""
+    return dict(db.execute(query, (since,)).fetchall())
+
+
 def count_waiting(db: Connection, card: Card, since: float) -> int:
     """Its person's other uploads that hold a file, and were neither started nor discarded."""
     query = """SELECT count(*) FROM slack_cards card LEFT JOIN runs ON runs.id = card.run_id

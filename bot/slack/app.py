@@ -17,7 +17,7 @@ from bot.slack.client import SlackApi
 from bot.slack.context import Context
 from bot.slack.drafts import Drafts
 from bot.slack.firings import Firings
-from bot.slack.listeners import authoring, listen
+from bot.slack.listeners import authoring, listen, missed
 from bot.slack.messenger import SlackMessenger
 from bot.slack.people import SlackDirectory
 from bot.slack.publisher import Publisher
@@ -59,6 +59,7 @@ async def serve(settings: Settings, stop: asyncio.Event, heed: Callable[[Callabl
             worker.start()
             stack.push_async_callback(worker.close)
         await authoring.recover(context)
+        context.tasks.spawn(missed.catch_up(context, await missed.last_heard(context)))
         context.tasks.spawn(engine.workflows.checked(TERMINAL))  # or the first upload waits while all are parsed
 
         if secret:

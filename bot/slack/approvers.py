@@ -41,7 +41,8 @@ async def awaited_by(engine: Engine, run: RunView) -> Awaited:
         guards = await engine.approvals.foreseen(run)
         asked = [(by, await engine.access.answerers(by, parties)) for by in guards]
         people = list(dict.fromkeys(person for _, some in asked for person in some))
-        return Awaited(len(guards), people, next((by for by, some in asked if not some), []))
+        out_of_reach = next((by for by, some in asked if not some), [])
+        return Awaited(len(guards), people, out_of_reach, await engine.approvals.has_steps(run))
     if not run.questions:
         return Awaited()
     count, people, stuck = await engine.db.read(slack_requests.awaited, run.record.id)

@@ -232,6 +232,8 @@ class Batch:
                 if self._has_details:
                     name, owner = plan.name_and_owner(fields)
                     fields["run"] |= {"name": name or fields["run"]["name"], "owner": owner or fields["run"]["owner"]}
+                    if owner:
+                        host.writer.append(helpers.DESCRIBE, (helper_id, pack([fields["run"]["name"], owner, []])))
                 outcome = await host.execute(Scope(host, self._entrance, fields, plan.callers, plan.deadline))
                 self._end(host, outcome, fields)
             except (Halted, Parked):

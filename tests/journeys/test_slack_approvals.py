@@ -117,3 +117,15 @@ def test_a_thousand_questions_come_a_few_at_a_time_and_a_cancel_withdraws_them(h
     office.wait(lambda: len(office.said(dm, "no longer needed")) == MOST_OPEN)
     assert len(office.said(dm)) == MOST_OPEN + 2
     assert api.sent("note") == ["Fine"]
+
+
+def test_a_draft_tells_of_its_approval_step_and_a_rows_owner_sees_it_wait(home, api, office):
+    steps = "steps: [{approval: {by: ana@example.com, text: 'Pay {{name}}?'}}]"
+    home.workflow("w", f"shared-with: [everyone]\nbatch: {{owner: '{{{{lead}}}}'}}\n{steps}")
+    office.start_bot()
+    office.upload(office.ben, office.ops, "p.csv", b"Name,Lead\nDora,cleo@example.com\nEd,ana@example.com\n")
+    office.press(office.ben, office.ops, "Start", "asks for approval on its way")
+    office.with_button(office.dm(office.ana), "Approve", "Pay Dora?")
+    ((run,),) = home.query("data/rowcall.db", "SELECT code FROM runs")
+    office.answer_to(office.cleo, f"status {run} 2", "pending", "Dora")
+    office.answer_to(office.cleo, f"status {run} 3", "ben@example.com's")

@@ -105,3 +105,22 @@ def test_a_card_that_slack_refuses_takes_nothing_else_down(home, api, office):
 def test_a_wrong_token_is_named(home, office):
     home.env |= office.env | {"SLACK_APP_TOKEN": "xapp-wrong"}
     assert "does not accept SLACK_APP_TOKEN" in home.rowcall("serve", status=2).said
+
+
+def test_sheets_uploaded_while_the_bot_was_down_get_one_card_each(home, api, office):
+    home.workflow("w", SEND)
+    office.start_bot()
+    office.run_sheet(people(2))
+    office.wait(lambda: any(message.files for message in office.said(office.ops)))
+    office.bot.kill()
+    with office.changing():  # no event: Slack has given up on it
+        attached = [office.add_file("missed.csv", people(3, first=10))]
+        office.add_message(office.ops, office.ben, {"text": "", "subtype": "file_share", "files": attached})
+    for looks in (1, 2):
+        office.start_bot()
+        office.wait(lambda n=looks: len(office.calls_to("conversations.history")) >= n)
+        office.with_button(office.ops, "Start", "missed.csv")
+        office.answer_to(office.ben, "list")
+        office.bot.kill()
+    assert home.query("data/rowcall.db", "SELECT count(*) FROM slack_cards") == [(2,)]
+    assert len(api.requests) == 2

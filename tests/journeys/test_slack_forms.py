@@ -94,8 +94,12 @@ def test_the_card_comes_alive_at_the_start_time(home, api, office):
     office.start_bot()
     office.upload(office.ben, office.ops, "people.csv", people(2), 'w at="2027-03-04 09:30"')
     open_options(office)
-    office.submit(office.ben, {"Start time": int(time.time()) + 3})
+    office.submit(office.ben, {"Start time": int(time.time()) + 3600})
     office.press(office.ben, office.ops, "Start", "Not before", "`at=2027-03-04 09:30`")  # untouched, so as typed
+    office.with_button(office.ops, "Cancel", "will start")
+    office.bot.kill()  # the time is brought near only now, when being late for it does no harm
+    home.query("data/rowcall.db", f"UPDATE runs SET start_at = {time.time() + 3}")
+    office.start_bot()
     office.with_button(office.ops, "Pause", "Running")
     api.release()
     office.wait_message(office.ops, "has finished", "2 succeeded")

@@ -41,7 +41,8 @@ def test_a_weekday_schedule_fetches_filters_runs_each_row_and_posts_the_counts(h
     assert "Sun " not in reply.words
 
     restart_with_it_due(home, office, due := int(time.time()) - 60)
-    office.wait_message(office.ops, office.ben, "has finished", "5 succeeded")
+    office.wait_message(office.ops, office.ben, "has finished", "5 succeeded", "schedule 1")
+    office.wait_message(office.ops, "Finished", "started by schedule 1")
     restart_with_it_due(home, office, due)  # as if the kill had come before the schedule moved on
     office.wait(lambda: home.query("data/rowcall.db", "SELECT due FROM schedules") != [(due,)])
     restart_with_it_due(home, office, due - 20 * 24 * 3600)

@@ -40,6 +40,8 @@ def test_a_dry_run_a_trial_and_then_rows_that_are_done(home, api, office):
     office.upload(office.ben, office.ops, "people.csv", people(6))
     card = office.press(office.ben, office.ops, "Dry run")
     office.wait_message(office.ops, "dry run", "6 succeeded", "Nothing was changed")
+    office.click(office.ben, card, "Dry run")
+    office.wait(lambda: len(office.said(office.ops, "dry run", "Nothing was changed")) == 2)
     assert not api.requests
     office.click(office.ben, card, "Try 3 rows")
     office.press(office.ben, office.ops, "Resume", "3 succeeded")

@@ -40,12 +40,10 @@ def show_card(screen: Screen, file_name: str, workflow: str, report: Report, for
 def show_findings(screen: Screen, report: Report) -> None:
     screen.section("Bad cells", _faults(report), "red")
     if report.hidden:
-        screen.section(
-            "Left out", [f"{count_of(report.hidden, 'hidden row')}. --include-hidden uses them too"], "yellow"
-        )
+        screen.section("Left out", [f"{wording.hidden(report.hidden)}. --include-hidden uses them too"], "yellow")
     if report.identical:
-        screen.section("Identical", [f"{count_of(report.identical, 'row')} the same as an earlier one"], "yellow")
-    screen.section("Empty", [f"{name}: {count_of(n, 'cell')}" for name, n in report.blanks.items()], "yellow")
+        screen.section("Identical", [wording.identical(report.identical)], "yellow")
+    screen.section("Empty", [wording.blanks(*column) for column in report.blanks.items()], "yellow")
     screen.section("Notes", report.notes)
     if others := [name for name in report.sheets if name != report.sheet]:
         screen.section("Not read", [f"{shorten(', '.join(others), 200)}. --sheet chooses another sheet"])

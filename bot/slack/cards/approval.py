@@ -39,9 +39,9 @@ def request_blocks(asked: Asked) -> list[Block]:
 
 
 def files_of(asked: Asked) -> list[File]:
-    """A step's approver gets only its text: the sheet has other people's rows."""
+    """None for a row's own question: the sheet has other people's rows."""
     request = asked.run.request
-    given = (request.file, *request.inputs.values()) if asked.question.text is None else ()
+    given = (request.file, *request.inputs.values()) if _is_about_the_run(asked.question) else ()
     return [file for file in given if isinstance(file, File)]
 
 
@@ -62,6 +62,10 @@ def comment_form(asked: Asked) -> Block:
         submit="Answer",
         metadata=str(asked.question.id),
     )
+
+
+def _is_about_the_run(question: QuestionView) -> bool:
+    return question.text is None or question.row is None
 
 
 def _title(asked: Asked) -> str:
@@ -93,7 +97,7 @@ def _scope(asked: Asked) -> str:
 
 def _figures(asked: Asked) -> list[Block | None]:
     question, run = asked.question, asked.run
-    if question.text is not None:
+    if not _is_about_the_run(question):
         return []
     if batch := next((one for one in run.batches if one.id == question.batch_id), None):
         return upload.for_approver(run, batch)

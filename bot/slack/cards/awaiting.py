@@ -26,6 +26,8 @@ def _awaiting(awaited: Awaited, is_draft: bool, in_full: bool) -> Iterator[str]:
         else:
             what = count_of(awaited.count, "approval") if awaited.count > 1 else "approval"
             yield f":raised_hand: *Waiting for {what}* from {whom}"
+    if awaited.by_steps:
+        yield ":raised_hand: *This workflow asks for approval on its way.* A row that comes to that step waits there."
     if awaited.out_of_reach:
         # A step's `by` may come from a cell.
         named = f" It is for {inert(', '.join(awaited.out_of_reach), 300)} to answer." if in_full else ""

@@ -35,7 +35,7 @@ def closing_message(run: RunView, starter: str, repeated: list[str], *, in_full:
         section(code_block(outputs)) if outputs and with_results else None,
         section(_doubt(run)) if run.can_settle else None,
         buttons(retry_button(run, repeated), *_settling(run)),
-        context(parts.dotted(f"Run `{run.id}`", " ".join(_footnote(run, in_full, with_results)))),
+        context(parts.dotted(f"Run `{run.id}`", parts.schedule(run), " ".join(_footnote(run, in_full, with_results)))),
     )
 
 

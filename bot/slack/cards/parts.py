@@ -8,6 +8,7 @@ from bot.slack.blocks import Block, section
 from bot.slack.manifest import COMMAND
 from bot.slack.text import code, inert
 from bot.wording import count_of
+from engine.codes import schedule_in
 from engine.runs.top_level import UPLOAD_STEP
 from engine.views import BatchView, RunView, StepView
 from storage.batches import Cause
@@ -41,6 +42,10 @@ def subject(run: RunView) -> str:
     """ "*refunds* on *march.xlsx*"."""
     on = f" on *{inert(run.record.file_name, 120)}*" if run.record.file_name else ""
     return f"{'dry run of ' if run.record.dry_run else ''}*{inert(run.workflow, 80)}*{on}"
+
+
+def schedule(run: RunView) -> str | None:
+    return f"schedule {number}" if (number := schedule_in(run.record.origin)) else None
 
 
 def command(words: str) -> str:
@@ -79,7 +84,10 @@ def batch_blocks(run: RunView, batch: BatchView, in_full: bool) -> list[Block | 
 
 
 def _causes(batch: BatchView, may_quote: bool) -> Block | None:
-    lines = [f"• {_cause(cause, may_quote)}" for cause in batch.errors[:CAUSES_SHOWN]]
+    lines = [
+        f"• {_cause(cause, may_quote)}{'  _(unknown)_' * (cause.state == 'unknown')}"
+        for cause in batch.errors[:CAUSES_SHOWN]
+    ]
     if rest := batch.tally.failed + batch.tally.unknown - sum(cause.total for cause in batch.errors[:CAUSES_SHOWN]):
         lines.append(f"• {count_of(rest, 'row')} with other errors")
     return titled("", lines)

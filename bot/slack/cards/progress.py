@@ -56,6 +56,8 @@ def pause_alert(run: RunView, *, in_full: bool) -> Message:
 
 def _starter(run: RunView) -> str:
     starter = run.record.starter
+    if schedule := parts.schedule(run):
+        return f"started by {schedule}, as <@{starter}>"
     return f"started by <@{starter}>" if starter.startswith(("U", "W")) else f"started from the {inert(starter)}"
 
 

@@ -17,6 +17,7 @@ class Awaited:
     count: int = 0
     people: list[str] = field(default_factory=list)  # ids, or EVERYONE
     out_of_reach: list[str] = field(default_factory=list)  # as `by` names them, where none of them can answer
+    by_steps: bool = False  # a draft's rows may each ask on their way
 
 
 @dataclass(frozen=True)

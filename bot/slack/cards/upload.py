@@ -105,9 +105,7 @@ def for_approver(run: RunView, batch: BatchView) -> list[Block | None]:
         titled(f"*Row {forecast.first_row}, as an example*", _first_row(forecast)),
         _unremembered(forecast),
         section(":warning: *Rows that ran before will run again.*") if run.request.again else None,
-        section(f":warning: *{count_of(batch.report.identical, 'row')}* identical to an earlier one")
-        if batch.report.identical
-        else None,
+        section(f":warning: {wording.identical(batch.report.identical)}") if batch.report.identical else None,
         context(f"{count_of(left_out, 'other row')} will not run: bad, hidden or already done.") if left_out else None,
     ]
 
@@ -197,14 +195,14 @@ def _afresh(scene: Scene) -> Block:
 
 def _cautions(scene: Scene, run: RunView, report: Report, in_full: bool) -> Iterator[str]:
     if report.hidden:
-        yield f":see_no_evil: *{count_of(report.hidden, 'hidden row')}* will be skipped"
+        yield f":see_no_evil: {wording.hidden(report.hidden)}"
     if report.identical:
         fate = "will be skipped" if run.tally.skipped > report.hidden else "will run too"
-        yield f":warning: *{count_of(report.identical, 'row')}* identical to an earlier one {fate}"
+        yield f":warning: {wording.identical(report.identical)} {fate}"
     if not in_full:
         return
-    if blanks := [f"{count:,} in {code(name, 60)}" for name, count in report.blanks.items()]:
-        yield f":warning: *Empty cells:* {', '.join(blanks[:LINES_SHOWN])}{'…' * (len(blanks) > LINES_SHOWN)}"
+    if blanks := [wording.blanks(code(name, 60), count) for name, count in report.blanks.items()]:
+        yield f":warning: {', '.join(blanks[:LINES_SHOWN])}{'…' * (len(blanks) > LINES_SHOWN)}"
     comment = read_comment(scene.card.comment)
     if comment.problem:
         yield f":warning: Nothing in the comment is used. {inert(comment.problem, 300)}"

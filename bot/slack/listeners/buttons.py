@@ -4,14 +4,13 @@ Anyone who sees a button can press it, twice, or next week. So the engine checks
 late only brings its card up to date.
 """
 
+import itertools
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from bot.slack.cards.closing import settling_form
-from bot.slack.cards.message import notice
-from bot.slack.cards.parts import plain_counts
 from bot.slack.cards.question import Question
 from bot.slack.cards.upload import TRIAL_ROWS
 from bot.slack.context import Asker, Context
@@ -25,7 +24,7 @@ from engine.request import RunRequest
 from engine.views import RunView
 from storage import slack_cards
 from storage.slack_cards import Card, NewCard
-from storage.states import ENDED_RUNS
+from storage.states import ACTIVE_RUNS, ENDED_RUNS
 
 Action = Callable[[Context, Asker, str], Awaitable[None]]
 """It is given the button's value, or the chosen option's."""
@@ -93,11 +92,15 @@ async def _dry_run(context: Context, asker: Asker, value: str) -> None:
     if (card := await _current_card(context, asker, value)) and card.request:
         request = replace(RunRequest.unpack(card.request), dry_run=True, start_at=None)
         await context.engine.access.require_run(asker.person, request.workflow)
-        origin = f"dry-run:{card.id}:{card.turn}"
-        new = NewCard(origin, asker.person.id, card.channel, card.thread_ts, request=request.pack(), starts_itself=True)
-        dry = await context.drafts.add(new._replace(is_private=card.is_private))
-        if dry.run_id and (run := await context.engine.records.run(dry.run_id)).has_ended:
-            await context.tell(asker, notice(f"This card has had its dry run, `{run.id}`: {plain_counts(run.counts)}."))
+        new = NewCard("", asker.person.id, card.channel, card.thread_ts, request=request.pack(), starts_itself=True)
+        # The first that is not over, so that a double click starts one.
+        for nth in itertools.count(1):
+            origin = f"dry-run:{card.id}:{card.turn}:{nth}"
+            dry = await context.drafts.add(new._replace(origin=origin, is_private=card.is_private))
+            if dry.state == "checking":
+                return
+            if dry.run_id and (await context.engine.records.run(dry.run_id)).state in ACTIVE_RUNS:
+                return
 
 
 async def _problems(context: Context, asker: Asker, value: str) -> None:

@@ -42,3 +42,8 @@ async def receive(context: Context, event: dict[str, Any], *, is_shared: bool) -
             await context.drafts.add(new)
     if is_addressed and not event.get("files") and not event.get("thread_ts"):
         context.serve(Asker(Person(user, is_member=False), channel), lambda asker: context.tell(asker, how_to_begin()))
+
+
+def time_in(origin: str) -> float:
+    """When Slack says that the upload was made."""
+    return float(origin.split(":")[2])

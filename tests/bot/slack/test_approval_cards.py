@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -8,6 +9,7 @@ from bot.slack.cards.awaiting import awaiting
 from bot.slack.cards.scene import Awaited
 from engine.approvals import Asked
 from engine.request import RunRequest
+from engine.values import File
 from engine.views import QuestionView
 from storage.schedules import Firing, Schedule
 from tests.bot.slack.sample_cards import run
@@ -15,13 +17,22 @@ from tests.bot.slack.test_cards import crowded_batch
 from tests.servers.slack import pings, violations
 
 
-def asked(view, *, state="open", text=None, batch_id=None, rows=None, comment=None):
-    question = QuestionView(1, 1, state, "pay", ["a@example.com"], text, batch_id, rows, None, 0, 1e9, "a", comment)
+def asked(view, *, state="open", text=None, batch_id=None, rows=None, row=None, comment=None):
+    question = QuestionView(1, 1, state, "pay", ["a@example.com"], text, batch_id, rows, row, 0, 1e9, "a", comment)
     return Asked(question, view, [])
 
 
 def test_a_guard_without_a_count_says_that_it_has_none():
     assert "as many runs as this run comes to" in str(approval.request_blocks(asked(run("running"))))
+
+
+@pytest.mark.parametrize(("row", "is_shown"), [(None, True), (2, False)])
+def test_a_steps_approver_gets_the_runs_inputs_and_files_unless_a_row_asks(row, is_shown):
+    terms = File("terms.pdf", "", 0)
+    view = replace(run("running", file_name=None), request=RunRequest("pay", {"amount": 12, "terms": terms}))
+    question = asked(view, text="Pay?", row=row)
+    assert ("amount=12" in str(approval.request_message(question).blocks)) == is_shown
+    assert approval.files_of(question) == [terms] * is_shown
 
 
 @pytest.mark.parametrize("seed", range(4))

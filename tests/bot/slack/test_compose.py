@@ -1,9 +1,17 @@
+import random
+from dataclasses import replace
+
 import pytest
 
+from bot.slack import cards
 from bot.slack.forms.compose import compose_form, likely_recipient, require_fillable
+from bot.slack.forms.fields import Entries, FieldErrors
 from engine.errors import Refused
 from engine.request import RunRequest
 from engine.values import File
+from engine.workflow.templates import Template
+from tests.bot.slack.sample_cards import batch, forecast, run, scene, tally
+from tests.servers.slack import pings, violations
 
 
 def test_the_likely_recipient():
@@ -26,3 +34,33 @@ def test_a_thousand_columns_leave_room_for_every_field(header):
         "subject",
         "text",
     ]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_text_fits_the_form_and_the_preview_and_pings_nobody(seed):
+    chance = random.Random(seed)
+
+    def text():
+        pieces = ["<!channel>", " @here ", "&", "```", "*", "\n", "é😀", "x" * 700]
+        return "".join(chance.choices(pieces, k=chance.choice([1, 3, 12])))
+
+    request = RunRequest("mail", {"subject": text(), "text": text()}, File(text(), "", 0))
+    form = compose_form(request, [f"{n}{text()}" for n in range(1000)], ["subject", "text"], "1:1:mail")
+    assert violations(form, "modal") == []
+    assert [block["type"] for block in form["blocks"]].count("input") == 3
+    foreseen = forecast(first_steps=[("send", text())], first_message=[["typed", text()], ["value", text()]] * 5)
+    for workflow in ("message", "mail"):
+        draft = run("draft", batch(tally(pending=5), foreseen=foreseen), workflow=workflow)
+        (card,) = cards.messages_of(replace(scene(draft), is_built_in=True), ())
+        assert violations(card.message.body, "message") == []
+        assert not pings(card.message.body)
+        assert "Edit the text" in str(card.message.blocks)
+
+
+def test_a_malformed_template_is_its_fields_mistake():
+    entries = Entries({"state": {"values": {}}})
+    with entries.checking("text"):
+        Template("Hi {{name")
+    with pytest.raises(FieldErrors) as wrong:
+        entries.require_valid()
+    assert list(wrong.value.errors) == ["text"]
