@@ -10,7 +10,7 @@ from tests.benchmarks.sitting import durations, fresh_home, timed
 from tests.benchmarks.slack import run_sheet, serving
 
 RUNS, ROWS_EACH = 10_000, 500
-LOOKS = 5  # a lookup in Slack takes milliseconds, so each round takes the median of several
+LOOKS = 15  # a lookup in Slack takes milliseconds, so each round takes the median of several
 
 
 def large_database(sitting):

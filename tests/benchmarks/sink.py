@@ -22,7 +22,8 @@ def expecting(rows, delay=0.0):
         try:
             yield sink.stdout.readline().strip()
         finally:
-            distinct, requests = map(int, sink.communicate()[0].split())
+            counted, _ = sink.communicate()
+    distinct, requests = map(int, counted.split())
     assert distinct == requests == rows, f"{rows} rows were to come once each; {distinct} came, in {requests} requests"
 
 
