@@ -59,7 +59,7 @@ async def opened(parcel: Parcel, path_of: Callable[[File], Path]) -> Value:
 def told(error: RowcallError, mask: Callable[[str], str]) -> list[Value]:
     """A script's own subclass crosses as the class of ours that it extends."""
     kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
-    return [kind.__name__, mask(str(error)), mask(error.cause), getattr(error, "retry_after", None)]
+    return [kind.__name__, mask(str(error)), mask(error.cause), getattr(error, "retry_after", None), error.outputs]
 
 
 def heard(answer: Outputs | list[Value] | None) -> Outputs:
@@ -68,8 +68,9 @@ def heard(answer: Outputs | list[Value] | None) -> Outputs:
         raise NotBegun
     if isinstance(answer, dict):
         return answer
-    name, message, cause, retry_after = answer
+    name, message, cause, retry_after, outputs = answer
     error: RowcallError = getattr(errors, name, errors.InDoubt)(message, cause)
+    error.outputs = outputs
     if isinstance(error, NotDone):
         error.retry_after = retry_after
     raise error

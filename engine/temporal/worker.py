@@ -37,27 +37,29 @@ log = structlog.get_logger()
 async def work(settings: Settings, slots: int, stop: asyncio.Event, on_ready: Callable[[], None]) -> None:
     """Until `stop` is set and the steps in flight have finished."""
     link, connections = Link(settings), Connections(settings)
-    stopping, reaching = asyncio.create_task(stop.wait()), asyncio.create_task(link.reached())
-    await asyncio.wait([stopping, reaching], return_when=asyncio.FIRST_COMPLETED)
-    if reaching.cancel():
-        return
-    worker = Worker(
-        reaching.result(),
-        task_queue=link.config.task_queue,
-        activities=[Performer(settings, connections, link).perform],
-        max_concurrent_activities=slots,
-        graceful_shutdown_timeout=LONGEST_STEP,
-        max_heartbeat_throttle_interval=timedelta(seconds=1 / 2),
-    )
-    try:
-        async with worker:
-            on_ready()
-            await stopping
-    except RuntimeError as error:
-        link.note(error)
-        raise Refused(link.trouble or "") from None
-    finally:
-        await connections.close()
+    perform, stopping = Performer(settings, connections, link).perform, asyncio.create_task(stop.wait())
+    while not stop.is_set():
+        reaching = asyncio.create_task(link.reached())
+        await asyncio.wait([stopping, reaching], return_when=asyncio.FIRST_COMPLETED)
+        if reaching.cancel():
+            break
+        worker = Worker(
+            reaching.result(),
+            task_queue=link.config.task_queue,
+            activities=[perform],
+            max_concurrent_activities=slots,
+            graceful_shutdown_timeout=LONGEST_STEP,
+            max_heartbeat_throttle_interval=timedelta(seconds=0.5),
+        )
+        running = asyncio.create_task(worker.run())
+        on_ready()
+        await asyncio.wait([stopping, running], return_when=asyncio.FIRST_COMPLETED)
+        await worker.shutdown()
+        try:
+            await running
+        except RuntimeError as error:
+            link.note(error)
+    await connections.close()
 
 
 class Performer:

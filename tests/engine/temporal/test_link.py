@@ -1,12 +1,14 @@
 import asyncio
 import contextlib
 import ssl
+import sys
 
 import pytest
 import trustme
 
 from engine.errors import Refused, RowcallError
 from engine.settings import load_settings
+from engine.temporal.config import temporal_problem
 from tests.journeys.home import Home
 from tests.servers import temporal
 
@@ -57,3 +59,9 @@ def test_bad_settings_are_refused(keys, fault, tmp_path):
     Home(tmp_path).settings(temporal=keys)
     with pytest.raises(Refused, match=fault):
         load_settings(tmp_path)
+
+
+def test_a_missing_extra_gets_its_install_command(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "temporalio", None)
+    Home(tmp_path).settings(temporal={"address": "127.0.0.1:9"})
+    assert temporal_problem(load_settings(tmp_path).temporal).endswith('pip install ".[temporal]"')

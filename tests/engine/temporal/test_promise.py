@@ -206,3 +206,15 @@ async def test_a_connections_cap_holds_across_workers(site, api):
     api.release()
     assert counts(await site.desk.wait(view)) == {"succeeded": 12}
     assert api.most_busy == 3
+
+
+async def test_an_idle_worker_stops_without_its_server(fragile_site):
+    early = fragile_site.workers.spawn("worker")
+    early.wait_to_say("waiting for Temporal")
+    early.send_signal(signal.SIGTERM)
+    assert early.wait() == 0
+    fragile_site.server.start()
+    worker = fragile_site.worker()
+    fragile_site.server.kill()
+    worker.send_signal(signal.SIGTERM)
+    assert worker.wait() == 0
