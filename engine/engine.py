@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import dataclasses
-import itertools
 from collections.abc import AsyncIterator, Callable
 
 import structlog
@@ -15,27 +13,21 @@ from engine.access import Forbidden, names
 from engine.approvals import Approvals
 from engine.audit_log import AuditLog
 from engine.authoring import Authoring
-from engine.codes import new_run_code
-from engine.errors import BadValue, Refused
+from engine.errors import Refused
 from engine.files import FileStore
-from engine.library import Runnable
 from engine.named_tables import NamedTables
 from engine.ownership import make_private, owning
-from engine.packing import pack
 from engine.people import TERMINAL, Directory, Messenger, Person
 from engine.records import Records, data_folder, database_path, find_row, find_run, storage_errors_refused
 from engine.request import RunRequest
-from engine.runs import steering
-from engine.runs.addressing import require_reach, with_addresses
-from engine.runs.intake import delete_batch, take_in
-from engine.runs.live import LiveRun
+from engine.runs import pins, steering
+from engine.runs.drafting import make_draft
+from engine.runs.intake import delete_batch
 from engine.runs.runtime import Runtime
-from engine.runs.top_level import UPLOAD_KEY, UPLOAD_STEP, entrance_of, upload_helpers
 from engine.schedules import Schedules
 from engine.settings import Settings
 from engine.sharing import Sharing
 from engine.upkeep.retention import Retention
-from engine.values import File
 from engine.views import RowView, RunView
 from engine.workflow.checks import repeatable_by_retry
 from engine.workflow.program import Program
@@ -116,24 +108,8 @@ class Engine:
         """A draft: an upload's rows are read, checked and stored, and nothing runs. One `origin` gives one run."""
         runnable = await self.workflows.runnable(person, request.workflow)
         await self._require_authors(person, runnable.programs())
-        request = dataclasses.replace(request, workflow=runnable.program.name)
-        request = await with_addresses(request, runnable, self._runtime.directory)
-        if not request.dry_run:
-            require_reach(runnable, self._runtime.messenger)
-        outline = entrance_of(request, runnable, self.settings).program.outline
-        pins = [self._runtime.library.version_of(program) for program in runnable.programs()]
-        record, is_new = await self.db.write(_add_draft, person, request, origin, pack(outline), pins, runnable.private)
-        if is_new and request.file:
-            await self._take_in(record, request, runnable)
+        record = await make_draft(self._runtime, person, request, runnable, origin)
         return await self.records.run(record.id)
-
-    async def _take_in(self, record: runs.Run, request: RunRequest, runnable: Runnable) -> None:
-        try:
-            helpers = upload_helpers(request, runnable, self.settings)
-            await take_in(LiveRun(self._runtime, record), record.id, UPLOAD_KEY, UPLOAD_STEP, helpers)
-        except (Refused, BadValue) as error:
-            await self.db.write(runs.move, record.id, "discarded", str(error))
-            raise Refused(str(error)) if isinstance(error, BadValue) else error from None
 
     async def start(self, person: Person, run: str, *, limit: int | None = None) -> RunView:
         """With a `limit`, so many rows run and then it pauses."""
@@ -149,7 +125,8 @@ class Engine:
             questions.add_party(db, record.id, person.id)
 
         await self._steerable(person, run)
-        await self._require_same_guards(person, run)
+        if person is not TERMINAL:
+            await pins.require_same_guards(self._runtime, run)
         return await self._steer(person, run, "start", job, runs_steps=True)
 
     async def discard(self, person: Person, run: str) -> RunView:
@@ -186,11 +163,13 @@ class Engine:
 
     async def retry(self, person: Person, run: str, *, unknown_too: bool = False, latest: bool = False) -> RunView:
         """Failed and cancelled rows go on from the step where they stopped; with `latest`, under the newest version."""
-        pins = await self._latest_versions(person, run) if latest else []
+        newest = await pins.latest(self._runtime, await self.inspect(person, run)) if latest else []
+        await self._require_authors(person, newest)
+        new_versions = list(map(self._runtime.library.version_of, newest))
 
         def job(db: Connection, record: runs.Run) -> bool:
             has_more = steering.retry(db, record.id, unknown_too=unknown_too)
-            for version in pins:
+            for version in new_versions:
                 versions.pin(db, record.id, version, replace=True)
             if latest:
                 runs.next_edition(db, record.id)
@@ -236,7 +215,7 @@ class Engine:
 
     async def repeated_by_retry(self, run: str) -> list[str]:
         """The steps that are done only once, and that a retry would do again since it goes back to a checkpoint."""
-        pinned = {program.name: program for program in await self._pinned(run)}
+        pinned = {program.name: program for program in await pins.pinned(self._runtime, run)}
         return [label for program in pinned.values() for label in repeatable_by_retry(program, self.settings, pinned)]
 
     async def recover(self) -> list[str]:
@@ -273,7 +252,7 @@ class Engine:
         if runs_steps:
             await self.access.require_run(person, record.workflow)
             if not repins and person is not TERMINAL:
-                await self.access.require_authors(await self._pinned(run))
+                await self.access.require_authors(await pins.pinned(self._runtime, run))
 
         def audited(db: Connection) -> bool | None:
             has_more_to_retry = job(db, find_run(db, record.code))  # it may have expired meanwhile
@@ -300,85 +279,6 @@ class Engine:
     async def _require_authors(self, person: Person, programs: list[Program]) -> None:
         if person is not TERMINAL:
             await self.access.require_authors(programs)
-
-    async def _pinned(self, run: str) -> list[Program]:
-        pinned = await self.db.read(lambda db: versions.pinned(db, find_run(db, run).id))
-        return [await self._runtime.library.stored(version_id) for version_id in pinned.values()]
-
-    async def _require_same_guards(self, person: Person, run: str) -> None:
-        """An old card must not be a way round an approval that has been added since."""
-        for old in await self._pinned(run) if person is not TERMINAL else ():
-            now = (await self._runtime.library.runnable(old.name)).program
-            if now.guards != old.guards:
-                raise Refused(
-                    f"What '{old.name}' needs approval for has changed since this was checked. Ask for it again."
-                )
-
-    async def _latest_versions(self, person: Person, run: str) -> list[versions.Version]:
-        view, library = await self.inspect(person, run), self._runtime.library
-        pins: list[versions.Version] = []
-        for old in await self._pinned(run):
-            new = await library.runnable(old.name)
-            if new.program.shape != old.shape:
-                raise Refused(
-                    f"The latest '{old.name}' has other steps, or another order, than the version that run {view.id} "
-                    "used, so it cannot tell what is done. Retry with the old version, or start a new run."
-                )
-            if old.name == view.workflow:
-                _require_columns(view, new, self.settings)
-            await self._require_authors(person, new.programs())
-            pins += map(library.version_of, new.programs())
-        return pins
-
-
-def _require_columns(view: RunView, latest: Runnable, settings: Settings) -> None:
-    """The rows were stored with only the columns, and in the types, that the old version used."""
-    entrance_of(view.request, latest, settings)
-    if view.is_upload and view.batches:
-        wants = upload_helpers(view.request, latest, settings).wants(latest.callees)
-        if missing := sorted(
-            (wants.implied | wants.declared.keys()) - wants.supplied - set(view.batches[0].report.names)
-        ):
-            raise Refused(
-                f"The latest '{view.workflow}' also uses '{missing[0]}'. Upload the results workbook to go on with it."
-            )
-
-
-def _add_draft(
-    db: Connection,
-    person: Person,
-    request: RunRequest,
-    origin: str | None,
-    outline: bytes,
-    pins: list[versions.Version],
-    private: bool | None,
-) -> tuple[runs.Run, bool]:
-    if origin and (known := runs.with_origin(db, origin)):
-        return known, False
-    codes = (new_run_code(4 + tries // 3) for tries in itertools.count())
-    is_person = request.owner and "@" in request.owner and not any(mark in request.owner for mark in "{[")
-    new = runs.NewRun(
-        code=next(code for code in codes if not runs.with_code(db, code)),
-        origin=origin,
-        workflow=request.workflow,
-        file_name=request.file.name if request.file else None,
-        starter=person.id,
-        starter_address=person.address,
-        owner=request.owner if request.owner and is_person else person.address,
-        dry_run=request.dry_run,
-        request=request.pack(),
-        outline=outline,
-        start_at=request.start_at,
-        private=private,
-    )
-    run_id = runs.add(db, new)
-    questions.add_party(db, run_id, person.id)
-    for version in pins:
-        versions.pin(db, run_id, version)
-    for file in (request.file, *request.inputs.values()):
-        if isinstance(file, File):
-            runs.keep_file(db, run_id, file.hash)
-    return runs.get(db, run_id), True
 
 
 async def _take_up_backup(db: Database, settings: Settings) -> None:

@@ -198,7 +198,12 @@ class Batch:
         """The next page of rows to run, and where it ended."""
         others: set[int] = set()
         claiming = self._db.write(self._claim, after, others)
-        claiming.add_done_callback(lambda _: [self._live.runtime.changed(run_id) for run_id in others])
+
+        def tell_others(_: object) -> None:
+            for run_id in others:
+                self._live.runtime.changed(run_id)
+
+        claiming.add_done_callback(tell_others)
         return claiming
 
     def _claim(self, db: Connection, after: int, others: set[int]) -> tuple[list[Row], int | None]:

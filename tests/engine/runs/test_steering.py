@@ -141,6 +141,9 @@ async def test_a_run_keeps_its_version_unless_the_latest_is_chosen(desk, api):
     desk.workflow("w", POST_ROW)
     with pytest.raises(Refused, match="other steps"):
         await desk.steer("retry", view, latest=True)
+    desk.workflow("w", TWO_STEPS + "    inputs: {id: {type: integer, min: 5}}")
+    with pytest.raises(Refused, match="'id' in a new way"):
+        await desk.steer("retry", view, latest=True)
     desk.workflow("w", TWO_STEPS.replace("/tell", "/told"))
     await desk.close()
     assert (await desk.steer("retry", view)).state == "failed"

@@ -1,0 +1,82 @@
+"""A draft: a request that has been checked and stored, with an upload's rows. Nothing of it has run."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+
+from engine.codes import new_run_code
+from engine.errors import BadValue, Refused
+from engine.library import Runnable
+from engine.packing import pack
+from engine.people import Person
+from engine.request import RunRequest
+from engine.runs.addressing import require_reach, with_addresses
+from engine.runs.intake import take_in
+from engine.runs.live import LiveRun
+from engine.runs.runtime import Runtime
+from engine.runs.top_level import UPLOAD_KEY, UPLOAD_STEP, entrance_of, upload_helpers
+from engine.values import File
+from storage import questions, runs, versions
+from storage.database import Connection
+
+
+async def make_draft(
+    runtime: Runtime, person: Person, request: RunRequest, runnable: Runnable, origin: str | None
+) -> runs.Run:
+    request = dataclasses.replace(request, workflow=runnable.program.name)
+    request = await with_addresses(request, runnable, runtime.directory)
+    if not request.dry_run:
+        require_reach(runnable, runtime.messenger)
+    outline = entrance_of(request, runnable, runtime.settings).program.outline
+    pins = [runtime.library.version_of(program) for program in runnable.programs()]
+    record, is_new = await runtime.db.write(_add_draft, person, request, origin, pack(outline), pins, runnable.private)
+    if is_new and request.file:
+        await _take_in(runtime, record, request, runnable)
+    return record
+
+
+async def _take_in(runtime: Runtime, record: runs.Run, request: RunRequest, runnable: Runnable) -> None:
+    try:
+        helpers = upload_helpers(request, runnable, runtime.settings)
+        await take_in(LiveRun(runtime, record), record.id, UPLOAD_KEY, UPLOAD_STEP, helpers)
+    except (Refused, BadValue) as error:
+        await runtime.db.write(runs.move, record.id, "discarded", str(error))
+        raise Refused(str(error)) if isinstance(error, BadValue) else error from None
+
+
+def _add_draft(
+    db: Connection,
+    person: Person,
+    request: RunRequest,
+    origin: str | None,
+    outline: bytes,
+    pins: list[versions.Version],
+    private: bool | None,
+) -> tuple[runs.Run, bool]:
+    if origin and (known := runs.with_origin(db, origin)):
+        return known, False
+    codes = (new_run_code(4 + tries // 3) for tries in itertools.count())
+    is_person = request.owner and "@" in request.owner and not any(mark in request.owner for mark in "{[")
+    new = runs.NewRun(
+        code=next(code for code in codes if not runs.with_code(db, code)),
+        origin=origin,
+        workflow=request.workflow,
+        file_name=request.file.name if request.file else None,
+        starter=person.id,
+        starter_address=person.address,
+        owner=request.owner if request.owner and is_person else person.address,
+        dry_run=request.dry_run,
+        request=request.pack(),
+        outline=outline,
+        start_at=request.start_at,
+        private=private,
+    )
+    run_id = runs.add(db, new)
+    questions.add_party(db, run_id, person.id)
+    for version in pins:
+        versions.pin(db, run_id, version)
+    for file in (request.file, *request.inputs.values()):
+        if isinstance(file, File):
+            runs.keep_file(db, run_id, file.hash)
+    return runs.get(db, run_id), True
