@@ -7,6 +7,8 @@ from collections.abc import Iterable
 class RowcallError(Exception):
     """`cause` is the message without what varies from row to row, so that cards can group errors by it."""
 
+    outputs: dict[str, object] | None = None  # what a step still has to show if it fails with this
+
     def __init__(self, message: str, cause: str | None = None) -> None:
         super().__init__(message)
         self.cause = cause or message

@@ -19,6 +19,7 @@ from engine.connections.http_reply import MOST_BYTES, Reply
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
 from engine.secrets import Secrets
 
+_MOST_KEPT_REFUSAL = 20_000  # characters: every failed row stores its own
 _MOST_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
 _IDLE_SECONDS = 1
@@ -83,7 +84,9 @@ class HttpClient:
                 redirects += 1
                 url = self._redirected(url, reply.status, location, reading and method in ("GET", "HEAD"))
             else:
-                raise reply.error(self._name, keyed=bool(key))
+                error = reply.error(self._name, keyed=bool(key))
+                error.outputs = {"status": reply.status} if len(reply.text) > _MOST_KEPT_REFUSAL else reply.outputs()
+                raise error
             if (timeout := deadline - time.monotonic()) <= 0:
                 raise NotDone(f"{self._name} answered HTTP {reply.status}, and no time was left to ask again")
 

@@ -26,6 +26,9 @@ class Reply:
     json: Value
     too_long: bool = False
 
+    def outputs(self) -> dict[str, Value]:
+        return {"status": self.status, "json": self.json, "text": self.text, "headers": self.headers}
+
     def mask(self, secrets: Secrets) -> None:
         masked = secrets.mask(self.text)
         # JSON can spell a secret with any escapes, so a text that has some proves nothing until it is parsed.

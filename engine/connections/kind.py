@@ -58,7 +58,7 @@ class Connection(Spec):
 
 
 def missing_driver(module: str, extra: str) -> str | None:
-    """A connection's `problem`, unless the module is installed."""
+    """The rest of a sentence about what needs the module, unless it is installed."""
     with contextlib.suppress(ModuleNotFoundError):  # its parent package is missing too
         if importlib.util.find_spec(module):
             return None

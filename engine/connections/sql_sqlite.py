@@ -3,7 +3,7 @@
 import asyncio
 import datetime as dt
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from engine.connections.sql_dialects import Dialect, Reply, Session, Trouble
 from engine.connections.sql_results import Pages, distinct
+from engine.connections.sql_scratch import BY_VALUE, NO_SUM, spelled_numbers, with_exact_numbers
 from engine.connections.sql_text import NUMBER
 from engine.connections.sql_threads import ThreadedSession
 from engine.values import Value, as_text
@@ -66,9 +67,16 @@ class Sqlite(Dialect):
     async def connect(self, read_only: bool) -> Session:
         # Neither mode makes a missing file. The wait for a lock cannot be interrupted, so it is short, and repeated.
         uri = f"file:{quote(str(self._file or ''))}?mode={'ro' if read_only else 'rw'}"
-        return await SqliteSession().opened(lambda: sqlite3.connect(uri, uri=True, timeout=0.25, isolation_level=None))
+
+        def opened() -> sqlite3.Connection:
+            db = sqlite3.connect(uri, uri=True, timeout=0.25, isolation_level=None)
+            return db if self._file else with_exact_numbers(db)
+
+        return await SqliteSession().opened(opened)
 
     def trouble(self, error: Any) -> tuple[Trouble, str]:
+        if str(error).startswith("user-defined aggregate"):  # sqlite3 drops what it raised
+            return "refused", NO_SUM
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             return "locked", str(error)
@@ -79,12 +87,14 @@ class Sqlite(Dialect):
             return value
         return value.isoformat(" ") if isinstance(value, dt.datetime) else as_text(super().bound(value))
 
-    async def load(self, session: SqliteSession, name: str, headers: list[str], pages: Pages) -> None:
+    async def load(self, session: SqliteSession, name: str, headers: list[str], pages: Callable[[], Pages]) -> None:
         """Makes a table in the scratch database."""
         columns = [self.quoted(header) for header in distinct(headers or ["value"])]
+        for index in await spelled_numbers(len(headers), pages()):
+            columns[index] += f" text collate {BY_VALUE}"
         await session.execute(f"create table {self.quoted(name)} ({', '.join(columns)})")
         insert = f"insert into {self.quoted(name)} values ({', '.join('?' * len(columns))})"
-        async for page in pages:
+        async for page in pages():
             await session.execute_many(insert, [tuple(map(self._loaded, row)) for _, row in page])
 
     def _loaded(self, value: Value) -> Any:

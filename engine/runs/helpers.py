@@ -91,6 +91,8 @@ class Helpers:
             implied=frozenset(implied),
             supplied=frozenset((at_hand.keys() | needs.welcome) - set(self.options.key)),
             given=frozenset(self.given) - texts.keys() - self.program.variables,
+            variables=self.program.mentioned & (self.program.variables | self.constants.keys()) - declared.keys(),
+            reworked=self.program.reworked - at_hand.keys(),
             every_column=needs.every_column or not self.is_upload,
             key=tuple(self.options.key),
             identity=self._identity({name: at_hand[name] for name in sorted(needs.names & at_hand.keys())}),

@@ -251,8 +251,9 @@ class Performance:
             )
         if not isinstance(error, NotDone):
             entry.idempotency_key = None  # the server would only repeat its refusal
+        entry.outputs = error.outputs
         self._host.journal.end(self._step_key, entry, "failed", message, cause)
-        raise Failure(message, cause, [self._step_key])
+        raise Failure(message, cause, [self._step_key], error.outputs)
 
     def _await_another_try(self, message: str, cause: str) -> None:
         entry = self._entry

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from engine.errors import BadValue, RowcallError, StepFailed, shorten
 from engine.packing import pack, unpack
 from engine.runs import data_tables, run_log
 from engine.sheets.contract import Heading, Reading, Records, SheetFile
-from engine.sheets.isolation import SECONDS, isolated
+from engine.sheets.isolation import SECONDS, TooSlow, isolated
 from engine.steps.kind import Page
 from engine.values import Fields, File, Table, Value, as_text
 from engine.workflow.types import Input
@@ -158,6 +159,7 @@ class StepTables:
         header_row: int | None = None,
         locale: str | None = None,
         through: Derivation | None = None,
+        to_run: bool = False,
     ) -> Table:
         from engine.sheets.check import typed_rows
 
@@ -166,7 +168,8 @@ class StepTables:
         settings = self._settings
         reading = Reading(sheet, header_row, settings.encoding, locale or settings.locale)
 
-        read, seconds = (through, through.seconds) if through else (typed_rows, SECONDS)
+        read: Callable[..., Iterator[Any]] = through or functools.partial(typed_rows, to_run=to_run)
+        seconds = through.seconds if through else SECONDS
 
         async def here(*args: Any) -> AsyncIterator[Any]:
             for item in read(*args):
@@ -181,6 +184,8 @@ class StepTables:
                 heading: Heading = await anext(items)
                 return await self.save(heading.columns, items)
         except RowcallError as error:
+            if through and isinstance(error, TooSlow):
+                raise StepFailed(f"It took over {seconds:g} seconds of processor time. Raise its `timeout`") from None
             raise StepFailed(str(error), error.cause) from None
 
     async def save(self, columns: list[str], pages: AsyncIterable[Page]) -> Table:

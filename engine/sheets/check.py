@@ -9,6 +9,7 @@ from engine.sheets.cells import Bad, text_of
 from engine.sheets.contract import CheckedRow, Heading, Reading, Records, Report, SheetFile, ShownRow, Wants
 from engine.sheets.grid import Page
 from engine.sheets.reader import Reader
+from engine.sheets.totals import Totals
 from engine.sheets.verdicts import Judge
 from engine.values import Value
 
@@ -60,14 +61,17 @@ def shown_rows(
 
 
 def typed_rows(
-    source: SheetFile | Records, reading: Reading, types: Mapping[str, "Input"]
+    source: SheetFile | Records, reading: Reading, types: Mapping[str, "Input"], *, to_run: bool = False
 ) -> Iterator[Heading | list[tuple[int, list[Value]]]]:
     """The heading, then pages of the visible rows. `types` is keyed by name or header. Any bad cell is a BadValue."""
     reader = Reader(source, reading, Wants(declared=types))
     yield reader.heading
     typed = {column.index: column for column in reader.columns.values()}
     columns = [typed.get(index) or reader.plain_column(index, lenient=False) for index in reader.own]
+    totals = Totals(reader, "Delete it, or pick the rows with a `filter` first") if to_run and reader.is_file else None
     for page in reader.pages():
+        if totals:
+            totals.fail(page)
         values = [reader.values(page, column) for column in columns]
         visible = [at for at, number in enumerate(page.numbers) if number not in reader.hidden]
         if problems := next((page.problems[at] for at in visible if at in page.problems), None):

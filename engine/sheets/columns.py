@@ -3,6 +3,7 @@
 import datetime as dt
 import functools
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from engine.errors import BadValue
@@ -94,6 +95,10 @@ class Column:
             return declared.convert(declared.default)
         if declared.type in _TEXTUAL and not self._as_is:
             cell = text_of(cell, number_format)
+        elif declared.type in ("date", "datetime") and type(cell) in (int, Decimal):
+            # It may be a date's serial number, but as well an id or a year.
+            fault = "is not a date, but a number. If it stands for a date, give its column a date format"
+            raise BadValue(f"'{text_of(cell)}' {fault}", fault)
         elif isinstance(cell, dt.date) and cell.day > self._latest_day:
             self._latest_day = cell.day
         return declared.convert(cell)

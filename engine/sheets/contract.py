@@ -59,6 +59,8 @@ class Wants:
     implied: frozenset[str] = frozenset()  # undeclared names: the sheet must have them, and a blank is empty text
     supplied: frozenset[str] = frozenset()  # of those, the ones that a caller gives when the sheet has no such column
     given: frozenset[str] = frozenset()  # typed as name=value, so a column of that name is refused
+    variables: frozenset[str] = frozenset()  # names in use that no column can set
+    reworked: frozenset[str] = frozenset()  # of those, the ones first set from themselves, as if a column could
     every_column: bool = False  # the other columns become fields too
     key: tuple[str, ...] = ()
     identity: bytes | None = None  # mixed into each row's digest; None when rows are not remembered

@@ -30,6 +30,10 @@ _SMALLER = "Split it into smaller files, or save it as CSV."
 _SAVE_AGAIN = "Open it in a spreadsheet program, save it again, and try that copy."
 
 
+class TooSlow(Refused):
+    """The child used up its processor time."""
+
+
 async def isolated(
     function: Callable[..., Iterable[T]], *args: Any, seconds: float = SECONDS, megabytes: int = MEGABYTES
 ) -> AsyncGenerator[T, None]:
@@ -196,7 +200,7 @@ def _failure(kind: bytes, content: Any, job: Job) -> BaseException:
 def _death(exit_code: int, job: Job) -> Refused:
     match -exit_code:
         case signal.SIGPROF:
-            return Refused(f"This file takes more than {job.seconds:g} seconds of processor time. {_SMALLER}")
+            return TooSlow(f"This file takes more than {job.seconds:g} seconds of processor time. {_SMALLER}")
         case signal.SIGABRT:  # how Rust answers a failed allocation
             return Refused(f"This file is damaged, or needs more than {job.megabytes:,} MB of memory. {_SMALLER}")
         case signal.SIGKILL:

@@ -31,16 +31,16 @@ _SUBTOTAL_WORDS = ("total", "summe", "ergebnis")
 _LABEL_COLUMNS = 3  # where a subtotal's label is looked for
 _PATIENCE, _OVERSHOOT = 1_000, 100  # after so many rows, a sum that is so many times too large will not come back
 _ROUNDING = Decimal("0.005")
+_FOR_AN_UPLOAD = "Delete it. If it is a real row, clear its 'Rowcall Error' in the results, and upload those"
 
 Cells = Sequence[Value]
 
 
 class Totals:
-    def __init__(self, reader: "Reader") -> None:
+    def __init__(self, reader: "Reader", mend: str | None = None) -> None:
         self._reader = reader
         self._last = {number: self._own(cells) for number, cells in reader.last_rows}
-        mend = "If it is a real row, clear its 'Rowcall Error' in the results, and upload those"
-        self._message = f"{CAUSE}. Delete it. {mend}" if reader.is_file else f"{CAUSE}. Filter it out"
+        self._message = f"{CAUSE}. {mend or (_FOR_AN_UPLOAD if reader.is_file else 'Filter it out')}"
         self.notes: list[str] = []
 
     def fail(self, page: Page) -> None:
@@ -87,6 +87,8 @@ class Totals:
         if _label(row):
             return has_gaps or (_is_bare(row) and self._reader.is_file) or _added_up(row, self._above(number)) > 1
         # With no label that is known, 1, 2 and 3 must not pass for a sum.
+        if row[0] is not None and all(_is_small_count(cell) for cell in row if _amounts(cell)):
+            return False
         fewest = 2 if row[0] is None else 3
         return has_gaps and len(_words(row)) < 2 and _added_up(row, self._above(number)) >= fewest
 
@@ -120,6 +122,11 @@ def _label(row: Cells) -> str | None:
 def _is_bare(row: Cells) -> bool:
     """Nothing but its label and numbers."""
     return len(_words(row)) == 1 and any(map(_amounts, row))
+
+
+def _is_small_count(cell: Value) -> bool:
+    """Ids and quantities so small often add up by chance."""
+    return re.fullmatch(r"\d\d?", text_of(cell)) is not None
 
 
 def _has_gaps(row: Cells, usual: Cells) -> bool:

@@ -4,7 +4,7 @@ import decimal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from engine.errors import BadValue, shorten
+from engine.errors import BadValue, Refused, shorten
 from engine.packing import pack
 from engine.sheets.cells import address, text_of
 from engine.sheets.contract import Fault, Figures, Reading, Records, Report, SheetFile, Wants
@@ -36,6 +36,7 @@ class Judge:
     def __init__(self, source: SheetFile | Records, reading: Reading, wants: Wants) -> None:
         self.reader = reader = Reader(source, reading, wants)
         self._wants = wants
+        self._shadowed = self._shadowed_columns()
         self._rehearsal = wants.rehearsal() if wants.rehearsal else None
         self._seen, self._seen_runs = Seen(), Seen()
         self._totals = Totals(reader)
@@ -73,6 +74,8 @@ class Judge:
         report.findings = self._rehearsal.findings() if self._rehearsal else None
         report.notes = reader.notes + [note for column in reader.columns.values() for note in column.notes()]
         report.notes += self._totals.notes
+        for name, header in self._shadowed.items():
+            report.notes.append(f"`{name}` is a variable, so the column '{header}' does not set it.")
         if not reader.numbers_rise:
             report.notes.append("The rows run in their sorted order, and are numbered from 1 in that order.")
         for name in self._defaults:
@@ -84,6 +87,17 @@ class Judge:
                 "into zeros. If it is an id, check it, and keep such ids as text."
             )
         return report
+
+    def _shadowed_columns(self) -> dict[str, str]:
+        """The headers that have a variable's name. Refuses one that the workflow plainly expects to read."""
+        layout, wants = self.reader.layout, self._wants
+        headers = {name: layout.header(index) for index in self.reader.own for name in layout.names(index)}
+        for name in sorted(wants.reworked & headers.keys()):
+            raise Refused(
+                f"The workflow sets `{name}` from itself, which makes it a variable, so the column '{headers[name]}' "
+                f"would be ignored. Declare `{name}` in `inputs` to read the column, or else in `variables`."
+            )
+        return {name: headers[name] for name in sorted(wants.variables & headers.keys())}
 
     def _extra_names(self) -> dict[str, int]:
         wants, layout = self._wants, self.reader.layout

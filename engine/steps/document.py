@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.util
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
+from engine.connections.kind import missing_driver
 from engine.documents.form import Form
 from engine.errors import BadValue, Refused, StepFailed, shorten
 from engine.files import bare_name
@@ -58,8 +58,8 @@ class Document(Action):
         return TextForm(read(self.template), self._suffix)
 
     def problems(self, settings: Settings) -> Iterable[tuple[Location, str]]:
-        if self._suffix == ".typ" and not importlib.util.find_spec("typst"):
-            yield ("template",), 'A PDF needs Typst. In Rowcall\'s clone, run: pip install ".[pdf]"'
+        if self._suffix == ".typ" and (problem := missing_driver("typst", "pdf")):
+            yield ("template",), f"A PDF {problem}"
         ending = PurePosixPath(self.name.literal_parts[-1]).suffix or self.name.literal_parts[-1] if self.name else ""
         if self._form and ending.lower() in {".pdf", ".docx"} - {self._form.suffix}:
             needed = ".typ" if ending.lower() == ".pdf" else ".docx"

@@ -47,9 +47,9 @@ class Export(ReadsRows, Action):
     """Within the connection's folder, with the file's name. Folders are made. By default `name`."""
     overwrite: bool = False
     """Replaces a file that exists. Otherwise that fails the step."""
-    formulas: Literal["refuse", "guard", "keep"] = "refuse"
-    """A CSV holds every cell exactly, so text that a spreadsheet program would run fails the step. `keep` writes it
-    anyway, for programs to read. `guard` puts an apostrophe before all text that begins with = + - or @, for people."""
+    formulas: Literal["guard", "keep"] = "guard"
+    """In a CSV, `guard` puts an apostrophe before text that a spreadsheet program would take for a formula. `keep`
+    writes it as it is, for programs to read."""
 
     def problems(self, settings: Settings) -> Iterable[tuple[Location, str]]:
         if (self.rows is None) == (self.file is None):

@@ -175,11 +175,13 @@ class Http(Action):
         if reply.too_long:
             raise self._unusable(reply, context, f"is over {MOST_BYTES // 10**6} MB. Ask for less at a time")
         rows = None if self.rows is None or reply.status >= 300 else await self._table(self.rows, reply, context)
-        return {"status": reply.status, "json": reply.json, "text": reply.text, "headers": reply.headers, "rows": rows}
+        return reply.outputs() | {"rows": rows}
 
     async def _table(self, place: str, reply: Reply, context: Context) -> Table:
         found = reply.json
-        for key in filter(None, place.removeprefix("$").split(".")):
+        for key in re.findall(r"[^.\[\]]+", place.removeprefix("$")):
+            if isinstance(found, list):
+                found = {str(position): item for position, item in enumerate(found)}
             if not isinstance(found, dict) or key not in found:
                 nearest = did_you_mean(key, found if isinstance(found, dict) else ())
                 raise self._unusable(reply, context, f"has no '{key}', which `rows` names.{nearest}")

@@ -169,10 +169,11 @@ class Tables(Protocol):
         header_row: int | None = None,
         locale: str | None = None,
         through: Derivation | None = None,
+        to_run: bool = False,
     ) -> Table:
         """A file, list, table or table's id as a table that no longer changes. A bad cell raises StepFailed.
 
-        With `through`, the table holds what that makes of the rows.
+        With `through`, the table holds what that makes of the rows. With `to_run`, a file's total is a bad row.
         """
 
     def pages(self, table: Table) -> AsyncIterator[Page]: ...

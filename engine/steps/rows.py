@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from engine.errors import BadValue
 from engine.steps.kind import Action, Context, Effect, Kind, Outputs, Request
@@ -40,6 +40,7 @@ class HasRows(Kind):
 class ReadsRows(HasRows):
     types: dict[Name, InputOrType] = {}
     """The type of each column that is not to be read as text."""
+    runs_its_rows: ClassVar[bool] = False
 
     async def open_rows(self, request: Request, context: Context, through: Derivation | None = None) -> Table:
         return await context.tables.open(
@@ -49,6 +50,7 @@ class ReadsRows(HasRows):
             header_row=request.get("header-row"),
             locale=request.get("locale"),
             through=through,
+            to_run=self.runs_its_rows,
         )
 
 
@@ -57,6 +59,7 @@ class Snapshot(ReadsRows, Action):
 
     kind = "rows"
     needs_bot = True
+    runs_its_rows = True
 
     @classmethod
     def of(cls, reader: ReadsRows | None = None) -> Snapshot:

@@ -174,7 +174,7 @@ async def _in_scratch(work: Work, rows: dict[str, Value], context: Context) -> R
     async def load_and_run(transaction: Transaction) -> Result:
         assert isinstance(transaction.session, SqliteSession)
         for name, table in tables.items():
-            await sqlite.load(transaction.session, name, table.columns, context.tables.pages(table))
+            await sqlite.load(transaction.session, name, table.columns, functools.partial(context.tables.pages, table))
         return await transaction.run(work)
 
     client = SqlClient("the scratch database", sqlite, context.settings.secrets)

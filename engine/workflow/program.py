@@ -81,6 +81,17 @@ class Program:
         return self.own_variables | outer
 
     @cached_property
+    def reworked(self) -> frozenset[str]:
+        """Undeclared variables whose first `set` reads them, as in `name: "{{name | upper}}"`."""
+        firsts = {name: (*at, "set", name) for at, step in self.steps[::-1] for name in step.body.sets()}
+        return frozenset(
+            name
+            for use in self.uses
+            for name in use.names & firsts.keys() - self.declared.keys()
+            if use.at[: len(firsts[name])] == firsts[name]
+        )
+
+    @cached_property
     def prefixes(self) -> frozenset[str]:
         return frozenset(step.output_prefix for _, step in self.steps if step.output_prefix)
 

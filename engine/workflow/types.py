@@ -7,7 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any, Literal, NoReturn
 
-from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveInt, model_validator
 
 from engine.errors import BadValue, shorten
 from engine.values import File, Placeholder, Table, Value, as_text
@@ -21,6 +21,7 @@ TypeName = Literal[
 _NUMBER = re.compile(r"[+-]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})", re.ASCII)
 _EMAIL = re.compile(r"[^\s@<>(),;:\"\\\[\]]{1,64}@([^\W_][\w-]{0,62}\.)+[^\W_][\w-]{1,62}")
 _MEMBER = re.compile(r"<@([UW][A-Z0-9]+)(?:\|[^>]*)?>|([UW][A-Z0-9]{8,})")
+_TYPE_OF = {bool: "boolean", int: "integer", Decimal: "decimal", list: "list", dict: "record"}
 _TRUTH = {"true": True, "yes": True, "y": True, "1": True, "false": False, "no": False, "n": False, "0": False}
 
 
@@ -126,6 +127,13 @@ class Variable(Declared):
     """A value that the workflow itself sets. No column can."""
 
     value: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _typed_by_its_value(cls, written: Any) -> Any:
+        if isinstance(written, dict) and (implied := _TYPE_OF.get(type(written.get("value")))):
+            return {"type": implied} | written
+        return written
 
 
 def _spelled_out(written: Any) -> Any:

@@ -16,7 +16,9 @@ _MOST_PATH_BYTES = 900  # an object's key has 1,024, the connection's own folder
 
 def path_from(template: Template, fields: Fields) -> str:
     path = template.written(fields, _within_a_name)
-    return path if holds_placeholder(path) else checked(path)
+    if holds_placeholder(path):
+        return path
+    return checked(path[2:] if template.literal_parts[0].startswith("./") and path.startswith("./") else path)
 
 
 def path_problems(field: str, template: Template | None) -> Iterable[tuple[Location, str]]:

@@ -1,17 +1,15 @@
-"""An `export` step's rows, which are written exactly or not at all."""
+"""An `export` step's rows, as a file."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from engine.errors import BadValue, shorten
 from engine.sheets.contract import Records
 from engine.sheets.workbooks.tables import write_table
 from engine.sheets.workbooks.zips import Member, write_zip
 from engine.values import Value
 
-# A sign alone, as in a phone number or a handle, runs nothing. With a function, a program or a reference, it can.
-_FORMULA = re.compile(r"\s*(=|[+\-@].*?([|!=&]|[^\W\d_][\d._]*+\s*+\())", re.DOTALL)
+# Programs read exports too, so a signed number or a phone number, which runs nothing, stays as it is.
+_FORMULA = re.compile(r"\s*(?![+-][\d ().,/-]*\Z)[=+\-@]")
 
 
 def write_rows(path: Path, source: Records, name: str, formulas: str) -> None:
@@ -26,24 +24,11 @@ def write_rows(path: Path, source: Records, name: str, formulas: str) -> None:
         finally:
             unpacked.unlink(missing_ok=True)
         return
-    is_checked = path.suffix == ".csv" and formulas == "refuse"
-    rows = _without_formulas(source) if is_checked else (cells for _, cells in source)
-    write_table(path, source.headers, rows, guard=formulas == "guard")
+    headers, rows = source.headers, (cells for _, cells in source)
+    if path.suffix == ".csv" and formulas == "guard":
+        headers, rows = _guarded(headers), (_guarded(cells) for cells in rows)
+    write_table(path, headers, rows, guard=False)
 
 
-def _without_formulas(source: Records) -> Iterator[list[Value]]:
-    for header in filter(_FORMULA.match, source.headers):
-        raise _formula("The header", header)
-    for number, cells in source:
-        for header, cell in zip(source.headers, cells, strict=True):
-            if isinstance(cell, str) and _FORMULA.match(cell):
-                raise _formula(f"Row {number}, {header}:", cell)
-        yield cells
-
-
-def _formula(place: str, text: str) -> BadValue:
-    fault = (
-        "would run as a formula if the CSV were opened in a spreadsheet. Export as .xlsx, or add `formulas: keep` "
-        "if a program reads the file, or `formulas: guard` to put an apostrophe before it"
-    )
-    return BadValue(f"{place} '{shorten(text)}' {fault}", f"A cell {fault}")
+def _guarded(cells: list[Value]) -> list[Value]:
+    return ["'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells]

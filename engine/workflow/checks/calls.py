@@ -41,7 +41,9 @@ def _given(subject: Subject, step: Step, body: Location, callee: Program, usable
             yield Finding(at, f"`{name}` is read-only, so `with` cannot give it. Choose another name")
         elif usable is not None and name not in usable and name not in for_batch:
             who = "the inline steps have" if callee.parent else f"the workflow '{callee.name}' has"
-            yield Finding(at, f"{who} no use for `{name}`.{did_you_mean(name, usable) or ' Remove it.'}")
+            # A slip would silently leave the name that was meant at its default. A spare value harms nothing.
+            slip = did_you_mean(name, usable - given.keys())
+            yield Finding(at, f"{who} no use for `{name}`.{slip or ' Remove it.'}", warning=not slip)
         elif name in callee.declared and (fault := misfit(tree, callee.declared[name])):
             yield Finding(at, f"`{name}`: {fault}. Change the value, or its declaration")
 

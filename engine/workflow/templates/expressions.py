@@ -12,7 +12,7 @@ from engine.names import field_name, name_of
 from engine.values import Fields, Placeholder, Value
 from engine.workflow.templates import closures
 from engine.workflow.templates.closures import Evaluate
-from engine.workflow.templates.filters import FILTERS, TESTS, Filter
+from engine.workflow.templates.filters import ALL_FILTERS, FILTERS, TESTS, Filter
 from engine.workflow.templates.labels import label_of
 from engine.workflow.templates.limits import MOST_DEPTH, Render
 from engine.workflow.templates.lookups import MISSING, look_up, not_found, sliced
@@ -66,7 +66,7 @@ class Expressions:
                 case nodes.Getattr():
                     return self._look_up(node.node, nodes.Const(node.attr), lenient)
                 case nodes.Filter():
-                    return self._filter(node, "filter", FILTERS)
+                    return self._filter(node, "filter", ALL_FILTERS)
                 case nodes.Test():
                     return self._filter(node, "test", TESTS)
                 case nodes.Compare():

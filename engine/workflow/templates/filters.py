@@ -130,6 +130,10 @@ def _extreme(pick: Callable[..., Value], value: Value) -> Value:
     return pick(items, key=functools.cmp_to_key(order), default=None)
 
 
+def _sort(value: Value, reverse: Value = False) -> list[Value]:
+    return sorted(items_of(value), key=functools.cmp_to_key(order), reverse=reverse is True)
+
+
 def _unique(value: Value) -> list[Value]:
     firsts: dict[tuple[str, Value], Value] = {}
     for item in items_of(value):
@@ -201,6 +205,7 @@ FILTERS = {
     "upper": Filter(lambda value: text_of(value).upper()),
     "lower": Filter(lambda value: text_of(value).lower()),
     "title": Filter(_title, work_per_item=1),
+    "capitalize": Filter(lambda value: text_of(value).capitalize()),
     "trim": Filter(lambda value: text_of(value).strip()),
     "replace": Filter(_replace),
     "truncate": Filter(_truncate),
@@ -213,6 +218,7 @@ FILTERS = {
     "column": Filter(_column, work_per_item=1, reads_all=False),
     "items": Filter(_items),
     "unique": Filter(_unique, work_per_item=1),
+    "sort": Filter(_sort, work_per_item=20),
     "sum": Filter(_sum, work_per_item=3),
     "min": Filter(lambda value: _extreme(min, value), work_per_item=3),
     "max": Filter(lambda value: _extreme(max, value), work_per_item=3),
@@ -221,6 +227,10 @@ FILTERS = {
     "safe": Filter(lambda value: Safe(text_of(value))),
     "identifier": Filter(_identifier, takes_none=True),
 }
+_JINJA_NAMES = {
+    "d": "default", "string": "text", "int": "integer", "float": "decimal", "count": "length", "tojson": "json",
+}  # fmt: skip
+ALL_FILTERS = FILTERS | {theirs: FILTERS[ours] for theirs, ours in _JINJA_NAMES.items()}
 
 _test = functools.partial(Filter, reads_all=False, takes_none=True)
 TESTS = {

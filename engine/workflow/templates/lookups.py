@@ -1,5 +1,7 @@
 """Looking inside a value. Only data is reached this way, never a Python attribute."""
 
+import re
+
 from engine.errors import BadValue, did_you_mean, shorten
 from engine.names import name_of
 from engine.values import File, Placeholder, Table, Value, as_text
@@ -8,6 +10,7 @@ from engine.workflow.templates.text import fault, kind_of
 
 MISSING: Value = object()
 _KEYS_SHOWN = 30
+_COLUMN = re.compile(r"column-([0-9]{1,4})")
 
 
 def look_up(holder: Value, key: Value, render: Render) -> Value:
@@ -36,7 +39,7 @@ def look_up(holder: Value, key: Value, render: Render) -> Value:
 
 
 def in_record(record: dict[Value, Value], key: str | int) -> Value:
-    """By the key as written, else by its name, else by position from 1."""
+    """By the key as written, else by its name, else by position from 1, as a number or as `column-N`."""
     if key in record:
         return record[key]
     name = name_of(str(key)) if isinstance(key, str) or key >= 0 else ""
@@ -45,6 +48,8 @@ def in_record(record: dict[Value, Value], key: str | int) -> Value:
         raise fault("Several keys have that name. Write the one you mean exactly, as in ['Key']", *alike[:2])
     if alike:
         return record[alike[0]]
+    if place := _COLUMN.fullmatch(name):
+        key = int(place[1])
     if isinstance(key, int) and 1 <= key <= len(record):
         return list(record.values())[key - 1]
     return MISSING

@@ -43,17 +43,16 @@ async def test_a_list_keeps_its_types(desk):
     assert json.loads(content) == {"n": 1, "ok": True, "note": None}
 
 
-@pytest.mark.parametrize("text", ["+12125556709", "+1 (212) 555-6709", "-", "- late", "@ana", "'=quoted", "-1,50"])
+@pytest.mark.parametrize("text", ["+12125556709", "+1 (212) 555-6709", "-", "a=b", "'=quoted", "-1,50"])
 async def test_a_csv_holds_text_exactly(desk, text):
     assert records((await export(desk, 'rows: [{a: "{{text}}"}], name: a.csv', text=text))[1]) == [["a"], [text]]
 
 
-@pytest.mark.parametrize("text", ["=1+1", "@SUM(A1)", "-2+3+calc|x!A0", "+LOG10 (2)"])
-async def test_a_formula_is_never_written_or_changed_unasked(desk, text):
-    fields = 'rows: [{a: "{{text}}"}], name: a.csv'
-    assert f"Row 1, a: '{text}' would run as a formula" in (await export(desk, fields, text=text))[0].record.reason
-    assert records((await export(desk, fields + ", formulas: keep", text=text))[1])[1] == [text]
-    assert records((await export(desk, fields + ", formulas: guard", text=text))[1])[1] == ["'" + text]
+@pytest.mark.parametrize("text", ["=1+1", "@SUM(A1)", "-2+3", "+A1", "-2+3+calc|x!A0", "+LOG10 (2)", " =1"])
+async def test_a_formula_stays_text_unless_it_is_kept(desk, text):
+    fields = 'rows: [{"=a": "{{text}}"}], name: a.csv'
+    assert records((await export(desk, fields, text=text))[1]) == [["'=a"], ["'" + text]]
+    assert records((await export(desk, fields + ", formulas: keep", text=text))[1]) == [["=a"], [text]]
 
 
 async def test_files_with_one_name_all_reach_the_zip(desk):

@@ -89,3 +89,11 @@ async def test_each_visit_is_recorded_with_its_state_inputs_result_and_time(desk
     assert "422" in bad.error and each.started <= good.started <= bad.started
     assert each.seconds >= good.seconds > 0
     assert states(view) == {"each": "failed", "send": "failed"}
+
+
+async def test_a_refused_request_keeps_its_reply_for_the_failure_edge(outputs_of):
+    text = """
+        steps: [{id: ask, http: {connection: api, path: /bad}, on-failure: continue}, wait: {for: 1ms}]
+        outputs: {status: "{{ask--status}}", failed: "{{ask--failed}}", json: "{{ask--json is not none}}"}
+    """
+    assert await outputs_of(text) == {"status": 422, "failed": True, "json": True}

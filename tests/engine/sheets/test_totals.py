@@ -25,6 +25,8 @@ def failed(source):
         ("Customer,City,Amount\nAna,Oslo,1\nBen,Rome,5\nTotal,Paris,9\n", []),
         ("Customer,Amount\nAna,4\nTotal Wine,9\nBen,1\nCleo,2\nDan,3\n", []),
         ("ID,Name\n1,Ana\n2,Ben\n3,\n", []),
+        ("Name,Seats,Note\na,1,x\nb,2,y\nc,3,z\nd,6,\n", []),
+        ("ID,Name\n1,Ana\n2,Ben\n3,Cleo\n6,\n", []),
         ("Plan,Seats\nTotal,5\n", []),
     ],
     ids=lambda value: value[-25:] if isinstance(value, str) else "",

@@ -44,7 +44,6 @@ WRONG = [
     (steps(f"id: rows, {each('end: success')}", "wait: {batch: rws}"), 3, "Did you mean 'rows'?"),
     (steps("run: {workflow: child, with: {staton: x}}"), 2, "no use for `staton`. Did you mean 'station'?"),
     (steps("run: {workflow: child, with: {size: big}}"), 2, "'big' is not a number"),
-    (steps(each("end: success", ", with: {a: 1}")), 2, "the inline steps have no use for `a`"),
     (steps(f"id: a, {GET}", f"id: A, {GET}"), 3, "line 2 has the id 'a' too"),
     (steps(f"id: merge, {GET}"), 2, "no step can have that id"),
     (steps(f"id: a--b, {GET}"), 2, "cannot hold it"),
@@ -84,6 +83,7 @@ WRONG = [
 ]
 
 DOUBTFUL = [
+    (steps(each("end: success", ", with: {a: 1}")), 2, "the inline steps have no use for `a`"),
     (steps("set: {amount: '{{amount * 2}}'}"), 2, "`amount` is read before any step sets it"),
     (steps("set: {a: '{{b}}', b: 1}"), 2, "`b` is read before"),
     (steps(arms("set: {a: 1}", "set: {b: '{{a}}'}")), 2, "`a` is read before"),

@@ -44,6 +44,7 @@ FIELDS = {
     "later--json": Placeholder("later--json"),
 }
 MANUAL = (Path(__file__).parents[3] / "docs" / "templates.md").read_text(encoding="utf-8")
+LIMITS = (Path(__file__).parents[3] / "docs" / "limits.md").read_text(encoding="utf-8")
 
 
 def value(expression, **fields):
@@ -151,7 +152,7 @@ def test_the_cause_is_the_same_for_every_row(expression):
     ("source", "says"),
     [
         ("{{ a | uper }}", "Did you mean 'upper'?"),
-        ("{{ a | int }}", "Did you mean 'integer'?"),
+        ("{{ a | intger }}", "Did you mean 'integer'?"),
         ("{{ a is emtpy }}", "Did you mean 'empty'?"),
         ("{{ a | replace('x') }}", "takes old, new"),
         ("{{ a | round(digits=2) }}", "places (optional)"),
@@ -334,7 +335,7 @@ def test_the_manual_lists_each_filter_test_and_limit():
     assert [row[0].split("`")[1] for row in manual_rows("Filters")] == signatures(FILTERS)
     assert [name for row in manual_rows("Tests") for name in row[0].split("`")[1::2]] == signatures(TESTS)
     for name, most in vars(limits).items():
-        assert not name.startswith("MOST_") or f" {most:,} " in MANUAL.partition("## Limits")[2]
+        assert not name.startswith("MOST_") or f" {most:,} " in LIMITS
 
 
 def test_the_examples_in_the_manual_are_true():
