@@ -84,11 +84,9 @@ def batch_blocks(run: RunView, batch: BatchView, in_full: bool) -> list[Block | 
 
 
 def _causes(batch: BatchView, may_quote: bool) -> Block | None:
-    lines = [
-        f"• {_cause(cause, may_quote)}{'  _(unknown)_' * (cause.state == 'unknown')}"
-        for cause in batch.errors[:CAUSES_SHOWN]
-    ]
-    if rest := batch.tally.failed + batch.tally.unknown - sum(cause.total for cause in batch.errors[:CAUSES_SHOWN]):
+    shown = sorted(batch.errors[:CAUSES_SHOWN], key=lambda cause: (-cause.total, cause.rows))
+    lines = [f"• {_cause(cause, may_quote)}{'  _(unknown)_' * (cause.state == 'unknown')}" for cause in shown]
+    if rest := batch.tally.failed + batch.tally.unknown - sum(cause.total for cause in shown):
         lines.append(f"• {count_of(rest, 'row')} with other errors")
     return titled("", lines)
 

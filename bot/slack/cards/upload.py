@@ -197,8 +197,7 @@ def _cautions(scene: Scene, run: RunView, report: Report, in_full: bool) -> Iter
     if report.hidden:
         yield f":see_no_evil: {wording.hidden(report.hidden)}"
     if report.identical:
-        fate = "will be skipped" if run.tally.skipped > report.hidden else "will run too"
-        yield f":warning: {wording.identical(report.identical)} {fate}"
+        yield f":warning: {wording.identical(report.identical)}{_fate_of_identical(run, report)}"
     if not in_full:
         return
     if blanks := [wording.blanks(code(name, 60), count) for name, count in report.blanks.items()]:
@@ -211,6 +210,13 @@ def _cautions(scene: Scene, run: RunView, report: Report, in_full: bool) -> Iter
     yield from (f":information_source: {inert(note, 300)}" for note in report.notes[:LINES_SHOWN])
     if others := [name for name in report.sheets if name != report.sheet]:
         yield f":information_source: Other sheets are not read: {inert(', '.join(others), 200)}"
+
+
+def _fate_of_identical(run: RunView, report: Report) -> str:
+    if run.tally.skipped > report.hidden:
+        return " will be skipped"
+    # They may be among the rows that an earlier upload has dealt with.
+    return " will run too" if all(past.runs for past in run.batches[0].forecast.past) else ""
 
 
 def _footnote(scene: Scene, forecast: Forecast, in_full: bool) -> str:

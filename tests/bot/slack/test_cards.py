@@ -115,3 +115,17 @@ def test_the_live_card_tells_of_a_full_disk_and_of_nested_failures():
     view = replace(run("running", batch(tally(pending=5))), nested=tally(succeeded=4, failed=2))
     (card,) = cards.messages_of(replace(scene(view), trouble="the disk is full"), ())
     assert "the disk is full" in str(card.message.blocks) and "4 succeeded, 2 failed" in str(card.message.blocks)
+
+
+@pytest.mark.parametrize("past", [[], [Past("done", "already succeeded", 2, False)]])
+def test_identical_rows_are_said_to_run_only_when_that_is_sure(past):
+    draft = run("draft", batch(tally(pending=5), found=report(identical=1), foreseen=forecast(past=past)))
+    (card,) = cards.messages_of(scene(draft), ())
+    assert "1 row identical to an earlier one" in str(card.message.blocks)
+    assert ("will run too" in str(card.message.blocks)) == (not past)
+
+
+def test_errors_are_listed_by_row_and_an_unknown_one_is_marked():
+    causes = [Cause("unknown", "lost", 1, [9], "lost"), Cause("failed", "closed", 1, [3], "closed")]
+    (card,) = cards.messages_of(scene(run("running", batch(tally(failed=1, unknown=1, pending=1), causes))), ())
+    assert "*Row 3:* closed\\n• *Row 9:* lost  _(unknown)_" in str(card.message.blocks)
