@@ -4,7 +4,7 @@ READY := $(VENV)/.installed
 PEERS := $(VENV)/peers
 PIP := -m pip --disable-pip-version-check
 
-.PHONY: demo test campaign lint install pin
+.PHONY: demo test campaign bench lint install pin
 
 demo: $(READY)
 	@$(VENV)/bin/rowcall demo
