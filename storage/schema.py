@@ -53,6 +53,7 @@ def _prepare(db: sqlite3.Connection, path: Path, read_only: bool) -> None:
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = FULL")
     db.execute("PRAGMA fullfsync = ON")
+    db.execute("PRAGMA temp_store = MEMORY")  # cells stay in the home, and a full /tmp stops no commit
     db.execute("PRAGMA cache_size = -16000")
     db.execute("PRAGMA journal_size_limit = 67108864")
     if scripts := [script.read_text("utf-8") for script in MIGRATIONS[version:]]:

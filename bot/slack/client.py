@@ -125,7 +125,7 @@ class SlackApi:
         """Seconds until an urgent call of this method could leave."""
         return max(budget.room_in() for budget in self._budgets(method, channel))
 
-    async def pages(self, method: str, key: str, **arguments: Any) -> AsyncIterator[list[dict[str, Any]]]:
+    async def pages(self, method: str, key: str, **arguments: Any) -> AsyncIterator[list[Any]]:
         """The list under `key` of each page. Only an empty cursor marks the end."""
         cursor = None
         while True:

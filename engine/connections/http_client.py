@@ -129,6 +129,8 @@ class HttpClient:
 
     async def _exchange(self, source: str, method: str, url: URL, headers: Any, data: Any, timeout: float) -> Reply:
         """One request and its reply, not yet masked."""
+        if type(data) is bytes:
+            data = aiohttp.BytesPayload(data)  # aiohttp would search its registry for this, at every request
         try:
             response = await self._session.request(
                 method, url, headers=headers, data=data, allow_redirects=False, timeout=_time_limits(timeout)

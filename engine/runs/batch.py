@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _PAGE = 1000
 _FORECAST_HOLDS = 3600  # later, rows that it counted as done may have been forgotten
-_MOST_STARTS_IN_A_ROW = 100  # then the rest of the process gets a turn
+_MOST_STARTS_IN_A_ROW = 32  # then the rest of the process gets a turn
 Row = tuple[int, bytes, float | None, list[journal.Stored] | tuple[()]]
 
 log = structlog.get_logger()

@@ -70,7 +70,8 @@ def heard(answer: Outputs | list[Value] | None) -> Outputs:
         return answer
     name, message, cause, retry_after, outputs = answer
     error: RowcallError = getattr(errors, name, errors.InDoubt)(message, cause)
-    error.outputs = outputs
+    if outputs is not None:
+        error.outputs = outputs
     if isinstance(error, NotDone):
         error.retry_after = retry_after
     raise error

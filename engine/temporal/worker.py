@@ -85,7 +85,8 @@ class Performer:
             return pack(pack(told(error, self._settings.secrets.mask)))
         finally:
             beating.cancel()
-            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+            # Not awaited: a cancellation that came meanwhile would replace the step's real answer.
+            asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, folder, True)
 
     async def _answer(self, order: Order, bot: Bot, files: WorkerFiles) -> Value:
         """The outputs, the error as it is told, or None if the step did not begin."""
