@@ -56,7 +56,7 @@ class Batch:
         self._policy = recollection.Policy(record.remembered_for or 0, record.shape, plan.again, plan.afresh, zone)
         self._workers = asyncio.Semaphore(plan.options.concurrency)
         self._gate = Gate(rate=plan.options.rate) if plan.options.rate else None
-        self._running: set[asyncio.Task[None]] = set()
+        self._running: dict[int, asyncio.Task[None]] = {}  # by helper
         self._news = asyncio.Event()
         self._next_wake = NEVER
         self._streak = 0
@@ -125,7 +125,7 @@ class Batch:
         finally:
             live.resting.discard(self)
             if self._running:
-                await asyncio.wait(self._running)
+                await asyncio.wait(self._running.values())
         nudges = live.nudges
         tally, wake_at = await self._db.write(self._standstill) if tally.open else (tally, None)
         if not tally.open:
@@ -157,7 +157,7 @@ class Batch:
         fresh: deque[Row] = deque()
         claiming = self._claim_next(0) if has_pending else None  # always a page ahead, so no worker waits for one
         self._next_wake = 0 if has_sleepers else NEVER
-        started = 0
+        loop, started = asyncio.get_running_loop(), 0
         while not live.halted:
             if not due and self._next_wake <= time.time():
                 self._next_wake = NEVER
@@ -175,7 +175,8 @@ class Batch:
                 if live.halted:
                     workers.release()
                     return
-                self._running.add(asyncio.create_task(self._run((due or fresh).popleft())))
+                row = (due or fresh).popleft()
+                self._running[row[0]] = loop.create_task(self._run(row))
                 if (started := started + 1) % _MOST_STARTS_IN_A_ROW == 0:
                     await asyncio.sleep(0)
             elif claiming:
@@ -264,7 +265,7 @@ class Batch:
                 self._workers.release()
             else:
                 live.runtime.dozing.discard(host.rest)
-            self._running.discard(asyncio.current_task())
+            del self._running[helper_id]
             if not self._running:
                 self._news.set()
 
