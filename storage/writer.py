@@ -5,7 +5,6 @@ in an earlier one. Within a commit the bulk rows go first, then the jobs in thei
 """
 
 import asyncio
-import contextlib
 import sqlite3
 import time
 from collections import defaultdict, deque
@@ -19,8 +18,8 @@ T = TypeVar("T")
 Job = Callable[[sqlite3.Connection], Any]
 
 _LINGER = 0.05  # how long writes that nobody waits for may wait for a commit to ride with
-_SLOW_SYNC = 0.002
-_LONGEST_GATHERING = 0.01
+_GATHERING = (0.003, 0.01)  # seconds: about as long as a commit takes, within these bounds
+_COMMITS_BETWEEN_GATHERINGS = 5
 _MOST_UNHURRIED_ROWS = 2000
 _MOST_QUEUED_ROWS = 10_000
 _MOST_QUEUED_BYTES = 8_000_000
@@ -79,6 +78,7 @@ class Writer:
         self._due = asyncio.Event()
         self._syncs: deque[float] = deque(maxlen=8)  # how long the last commits that steps waited for took
         self._expected = 0  # while gathering, how many waiters make the next commit due
+        self._commits_without_gathering = 0
         self._task = asyncio.create_task(self._commit_for_ever())
 
     @property
@@ -128,6 +128,8 @@ class Writer:
         while True:
             await self._due.wait()
             self._due.clear()
+            if not (self._group.size or self._group.jobs or self._group.waiters):
+                continue
             group, self._group = self._group, _Group()
             outcomes = await self._commit(group)
             for waiter in group.waiters:
@@ -140,21 +142,26 @@ class Writer:
                 await self._gather(group)
 
     async def _gather(self, released: _Group) -> None:
-        """On a slow disk, gives the steps that were just let go a moment to come back with their next intents.
+        """Gives the steps that were just let go a moment to come back with their next intents.
 
         Otherwise they would just miss the next commit, and each step would wait for that one and then for its own.
         """
         self._syncs.append(released.sync_seconds)
-        if (sync := min(self._syncs)) < _SLOW_SYNC or self._group.jobs:
+        self._commits_without_gathering -= 1
+        if self._commits_without_gathering > 0 or self._group.jobs:
             return
         self._expected = len(released.waiters) + len(self._group.waiters)
         self._due.clear()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(min(sync, _LONGEST_GATHERING)):
-                await self._due.wait()
+        shortest, longest = _GATHERING
+        timer = self._loop.call_later(min(max(shortest, min(self._syncs)), longest), self._give_up_gathering)
+        await self._due.wait()
+        timer.cancel()
         self._expected = 0
-        if self._group.size or self._group.waiters:
-            self._due.set()
+
+    def _give_up_gathering(self) -> None:
+        """The steps take longer than a commit does, so waiting for them only holds the others up."""
+        self._commits_without_gathering = _COMMITS_BETWEEN_GATHERINGS
+        self._due.set()
 
     async def _commit(self, group: _Group) -> list[tuple[Any, Exception | None]]:
         """Tries until it works. Meanwhile no intent is on disk, so no effect leaves."""

@@ -7,6 +7,7 @@ its default durability. The bare loop records nothing.
 import argparse
 import asyncio
 import contextlib
+import itertools
 import multiprocessing
 import sqlite3
 import statistics
@@ -28,8 +29,8 @@ from tests.servers.databases import PASSWORD, database
 from tests.servers.programs import free_port
 
 SYSTEMS = ("sqlite", "postgresql", "mysql", "email")
-ROWS = 3000
-CONCURRENCY = 10  # a batch's default
+ROWS = 30_000
+CONCURRENCIES = (10, 90)  # a batch's default, and about as many connections as the servers allow
 INSERT = "INSERT INTO people VALUES (%s, %s)"
 SQL = "steps: [sql: {connection: store, query: '%s'}]" % (INSERT % ("{{id}}", "{{name}}"))
 EMAIL = "steps: [email: {connection: store, to: '{{email}}', subject: Hello, text: 'Dear {{name}}'}]"
@@ -77,7 +78,7 @@ def _take_mail(port, listening):
 
 
 @contextlib.contextmanager
-def _serving(system):
+def _serving(system, concurrency):
     """The workflow, its connection, and a worker of the bare loop."""
     if system == "email":
         port, listening = free_port(), multiprocessing.Event()
@@ -85,17 +86,17 @@ def _serving(system):
         sink.start()
         listening.wait(60)
         connection = f'kind = "smtp"\nurl = "smtp://127.0.0.1:{port}"\nfrom = "ops@example.com"\ntls = "none"'
-        yield EMAIL, f"{connection}\nconcurrency = {CONCURRENCY}", lambda rows: _email(port, rows)
+        yield EMAIL, f"{connection}\nconcurrency = {concurrency}", lambda rows: _email(port, rows)
         sink.kill()
         return
     with tempfile.TemporaryDirectory() as folder:
         server = database(system, Path(folder))
         server.query("CREATE TABLE people (id text, name text)")
         worker = {"sqlite": _sqlite, "postgresql": _postgresql, "mysql": _mysql}[system]
-        yield SQL, f'kind = "sql"\nurl = "{server.url()}"', lambda rows: worker(server, rows)
+        yield SQL, f'kind = "sql"\nurl = "{server.url()}"\nconcurrency = {concurrency}', lambda rows: worker(server, rows)
 
 
-async def _compare(system, count, workflow, connection, worker):
+async def _compare(system, count, concurrency, workflow, connection, worker):
     spans = []
 
     @contextlib.contextmanager
@@ -107,12 +108,12 @@ async def _compare(system, count, workflow, connection, worker):
     for _ in range(3):
         rows = ((str(row), f"Person {row}") for row in range(count))
         with timed():
-            await asyncio.gather(*(worker(rows) for _ in range(CONCURRENCY)))
-        async with bench_for(Case(workflow), count, timed, connection) as bench:
+            await asyncio.gather(*(worker(rows) for _ in range(concurrency)))
+        async with bench_for(Case(f"batch: {{concurrency: {concurrency}}}\n{workflow}"), count, timed, connection) as bench:
             await upload(bench)
     bare, ours = ([statistics.median(clock) for clock in zip(*spans[side::2], strict=True)] for side in (0, 1))
     rates = (f"{count / seconds:,.0f}" for seconds, _ in (bare, ours))
-    line(system, *rates, f"{bare[0] / ours[0]:.0%}", *(f"{used / count * 1e6:.0f}" for _, used in (bare, ours)))
+    line(f"{system} × {concurrency}", *rates, f"{bare[0] / ours[0]:.0%}", *(f"{used / count * 1e6:.0f}" for _, used in (bare, ours)))
 
 
 def beside_bare_loops(sitting):
@@ -128,9 +129,10 @@ def main():
     options = parser.parse_args()
     print("Medians of three. The µs are processor time for a row in the sending process.")
     line("system", "bare rows/s", "rows/s", "of bare", "bare µs", "µs")
-    for system in options.systems or SYSTEMS:
-        with _serving(system) as sides:
-            run(_compare(system, options.rows, *sides))
+    for system, concurrency in itertools.product(options.systems or SYSTEMS, CONCURRENCIES):
+        rows = options.rows // (1 if system in ("postgresql", "mysql") else 10)  # the other two are far slower
+        with _serving(system, concurrency) as sides:
+            run(_compare(system, rows, concurrency, *sides))
 
 
 if __name__ == "__main__":
