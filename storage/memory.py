@@ -5,7 +5,7 @@ A row is tied to earlier ones by its digest, and by `same_as` when it came from 
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -58,6 +58,26 @@ def has_rivals(db: Connection, workflow: str, batch_id: int) -> bool:
     """Whether any other batch could hold one of this batch's rows."""
     query = "SELECT 1 FROM batches WHERE workflow = ? AND remembered_for IS NOT NULL AND id != ?"
     return bool(db.execute(query, (workflow, batch_id)).fetchone())
+
+
+def batches_since(db: Connection, workflow: str, since: float) -> list[tuple[int, bytes]]:
+    """The ids and reports of those that were started for real and may still be remembered, oldest first."""
+    return db.execute(
+        """SELECT b.id, report FROM batches b CROSS JOIN runs r ON r.id = b.run_id
+           WHERE b.workflow = ?1 AND remembered_for IS NOT NULL AND report IS NOT NULL AND NOT b.dry_run
+           AND r.started IS NOT NULL AND coalesce(r.ended, ?2) >= ?2 ORDER BY b.id""",
+        (workflow, since),
+    ).fetchall()
+
+
+def remembered_cells(db: Connection, batch_id: int, since: float) -> Iterator[tuple[int, bytes]]:
+    """Of the rows that ran or still may; those that succeeded come last."""
+    return db.execute(
+        """SELECT id, cells FROM helpers JOIN sheet_rows USING (id)
+           WHERE id BETWEEN ?1 AND ?2 AND length(fields) AND length(cells) AND (claimed OR same_as IS NULL)
+           AND coalesce(ended, ?3) >= ?3 ORDER BY state = 'succeeded', id DESC""",
+        (*batches.span(batch_id), since),
+    )
 
 
 def named(db: Connection, helper_id: int) -> Named | None:

@@ -17,6 +17,7 @@ from engine.errors import shorten
 from engine.packing import unpack
 from engine.runs import memory as recollection
 from engine.runs.forecast import Forecast, Past, unpack_report
+from engine.runs.former_readings import FormerReadings
 from engine.runs.helpers import Helpers
 from engine.runs.rehearsal import Rehearsal
 from engine.sheets.check import check_rows, shown_rows
@@ -64,7 +65,7 @@ class Examination:
                 db = stack.enter_context(contextlib.closing(schema.connect_or_empty(self.database)))
                 past = _Past(self, db, rehearsal, wants)
             first_row = None
-            for page in check_rows(self.source, self.helpers.reading, wants):
+            for page in check_rows(self.source, self.helpers.reading, wants, past.begin if past else None):
                 if isinstance(page, Report):
                     page.findings.first_row = first_row
                     yield past.amended(page) if past else page
@@ -105,11 +106,18 @@ class _Past:
         self._their_names: dict[int, list[str]] = {}
         self._strangers = Fault(_UNKNOWN_RUN, 0, [])
         self._first_row: int | None = None
+        self._former: FormerReadings | None = None
+
+    def begin(self, outset: Report) -> None:
+        if self._has_rivals and not self._plan.again:
+            self._former = FormerReadings(self._db, self._plan.program.identity, self._policy.remembered_for, outset)
 
     def recall(self, page: list[CheckedRow]) -> tuple[list[CheckedRow], dict[int, int]]:
         links: dict[int, int] = {}
         if any(row.follows for row in page):
             page = [self._follow(row, links) if row.follows else row for row in page]
+        if self._former:
+            links.update(self._former.links([row for row in page if row.state != "skipped" and not row.follows]))
         if self._has_rivals:
             self._foresee([row for row in page if row.state == "pending"], links)
         return page, links

@@ -1,6 +1,6 @@
 """A sheet's rows in the three shapes that the engine needs: to run, to show, and to compute with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from engine.errors import BadValue
@@ -17,9 +17,13 @@ if TYPE_CHECKING:
     from engine.workflow.types import Input
 
 
-def check_rows(source: SheetFile | Records, reading: Reading, wants: Wants) -> Iterator[list[CheckedRow] | Report]:
+def check_rows(
+    source: SheetFile | Records, reading: Reading, wants: Wants, on_outset: Callable[[Report], None] | None = None
+) -> Iterator[list[CheckedRow] | Report]:
     """Pages of rows in order, and last the report. Any refusal comes before the first page."""
     judge = Judge(source, reading, wants)
+    if on_outset:
+        on_outset(judge.outset)
     for verdicts in judge:
         page, count = verdicts.page, len(verdicts.nth)
         states = ["pending"] * count

@@ -120,6 +120,9 @@ class Report:
     blanks: dict[str, int] = field(default_factory=dict)  # empty cells in each undeclared column that is used
     notes: list[str] = field(default_factory=list)  # what was assumed, or could not be checked
     findings: Value = None
+    identity: bytes | None = None  # as it was wanted
+    is_keyed: bool = False
+    identifying: dict[str, tuple[int, str]] = field(default_factory=dict)  # the key or all in use: place and type
 
 
 class Unsettled(Refused):

@@ -56,6 +56,17 @@ class Judge:
 
         heading, names = reader.heading, [*reader.columns, *self._defaults, *self._extras]
         self._report = Report(heading.sheet, reader.grid.sheets, heading.header_row, heading.columns, names)
+        self._report.identity, self._report.is_keyed = wants.identity, bool(self._key)
+        self._report.identifying = {
+            name: (reader.own.index(column.index), column.declared.type if column.declared else "text")
+            for name, column in reader.columns.items()
+            if column.index in reader.own and (not self._key or name in self._key)
+        }
+
+    @property
+    def outset(self) -> Report:
+        """The report before any row is counted."""
+        return self._report
 
     def __iter__(self) -> Iterator[Verdicts]:
         for page in self.reader.pages():

@@ -56,6 +56,36 @@ async def test_other_inputs_another_workflow_a_dry_run_and_time_make_a_row_new(d
     assert counts(await desk.run("w", numbered(2), {"month": "may"}, dry_run=True)) == {"skipped": 2}
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (POST_ROW, TWO_STEPS),
+        (TWO_STEPS, POST_ROW),
+        (POST_ROW, POST_ROW + "    inputs: {id: integer}"),
+        (TWO_STEPS, TWO_STEPS + "    batch: {key: id}"),
+        (TWO_STEPS + "    batch: {key: id}", TWO_STEPS),
+        (POST_ROW, POST_ROW.replace("/rows", '"/{{note}}"')),
+    ],
+)
+async def test_editing_which_columns_a_workflow_uses_forgets_no_row(desk, before, after):
+    desk.workflow("w", before)
+    await desk.run("w", [["id", "name"], ["01", "a"], ["02", "b"]])
+    desk.workflow("w", after)
+    rows = [["Name", "note", "ID"], ["c", "x", "03"], ["b", "x", "02"], ["a", "x", "01"]]
+    draft = await desk.prepare("w", rows)
+    assert (draft.batches[0].forecast.to_run, draft.batches[0].forecast.past[0].count) == (1, 2)
+    assert counts(await desk.steer("start", draft)) == {"succeeded": 1, "skipped": 2}
+    assert counts(await desk.run("w", rows)) == {"skipped": 3}
+    assert counts(await desk.run("w", rows, again=True)) == {"succeeded": 3}
+
+
+async def test_a_newly_used_column_tells_rows_apart(desk):
+    desk.workflow("w", POST_ROW)
+    await desk.run("w", [["id", "name"], [1, "a"]])
+    desk.workflow("w", TWO_STEPS)
+    assert counts(await desk.run("w", [["id", "name"], [1, "b"]])) == {"succeeded": 1}
+
+
 async def test_identical_rows_each_run_once(desk, api):
     desk.workflow("w", POST_ROW)
     assert counts(await desk.run("w", [["id"], [1], [1]])) == {"succeeded": 2}
