@@ -44,7 +44,7 @@ def of_stored(kind: str, request: Fields) -> str | None:
 
 def _filled_in(query: dict[str, Value]) -> str:
     """For people to read, never for a database."""
-    from engine.connections.sql_text import MARK, NAME, NOTHING, shown
+    from engine.connections.sql.text import MARK, NAME, NOTHING, shown
 
     values, names = iter(query["values"]), iter(query["names"])
 

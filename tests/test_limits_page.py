@@ -5,7 +5,8 @@ from pathlib import Path
 
 from bot.slack import drafts
 from engine import authoring, files, views
-from engine.connections import http_reply, sql_results
+from engine.connections.http import reply as http_reply
+from engine.connections.sql import results as sql_results
 from engine.documents import word
 from engine.npath import partition, pattern
 from engine.runs import interpreter

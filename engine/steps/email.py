@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from engine import descriptions
-from engine.connections.smtp_addresses import mailbox, name_and_address, one_line, one_mailbox
+from engine.connections.smtp.addresses import mailbox, name_and_address, one_line, one_mailbox
 from engine.errors import BadValue
 from engine.steps.attachments import Templates, attached, items_in
 from engine.steps.kind import Action, Context, Outputs, Request
@@ -19,7 +19,7 @@ from engine.workflow.templates import Template, holds_placeholder, text_of
 from engine.workflow.templates.text import within
 
 if TYPE_CHECKING:
-    from engine.connections.smtp_client import SmtpClient
+    from engine.connections.smtp.client import SmtpClient
     from engine.settings import Settings
 
 MOST_RECIPIENTS = 100  # what RFC 5321 obliges a server to take
@@ -100,7 +100,7 @@ class Email(Action):
         return descriptions.email(request)
 
     async def perform(self, request: Request, context: Context) -> Outputs:
-        from engine.connections.smtp_message import Mail
+        from engine.connections.smtp.message import Mail
 
         client: SmtpClient = context.connections.client(self.connection, "smtp")
         files, text, html = request.get("attach", []), request.get("text"), request.get("html")

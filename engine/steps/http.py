@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field
 from engine import descriptions
 from engine.connections.exact_json import encode_json, for_json
 from engine.connections.http import HeaderName, HttpConnection
-from engine.connections.http_reply import MOST_BYTES, Reply
+from engine.connections.http.reply import MOST_BYTES, Reply
 from engine.connections.kind import names_a_secret
 from engine.errors import BadValue, InDoubt, StepFailed, did_you_mean, shorten
 from engine.steps.kind import Action, Context, Effect, Outputs, Page, Request
@@ -25,7 +25,7 @@ from engine.workflow.templates import Safe, Template, Tree, holds_placeholder, t
 from engine.workflow.templates.placeholders import Sketch
 
 if TYPE_CHECKING:
-    from engine.connections.http_client import HttpClient
+    from engine.connections.http.client import HttpClient
     from engine.settings import Settings
 
 _Method = Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"]

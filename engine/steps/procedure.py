@@ -9,15 +9,15 @@ from pydantic import Field
 
 from engine.connections.exact_json import for_json
 from engine.connections.sql import SqlConnection
-from engine.connections.sql_results import value_of
-from engine.connections.sql_text import shown
+from engine.connections.sql.results import value_of
+from engine.connections.sql.text import shown
 from engine.steps.kind import Action, Context, Effect, Outputs, Request
 from engine.values import Fields
 from engine.workflow.spec import Location, Names
 from engine.workflow.templates import Tree
 
 if TYPE_CHECKING:
-    from engine.connections.sql_client import SqlClient
+    from engine.connections.sql.client import SqlClient
     from engine.settings import Settings
 
 
@@ -69,7 +69,7 @@ class Procedure(Action):
         return f"On {self.connection}: {'exec' if self.macro else 'call'} {self.name}({given})"
 
     async def perform(self, request: Request, context: Context) -> Outputs:
-        from engine.connections.sql_procedures import CALLERS, Call
+        from engine.connections.sql.procedures import CALLERS, Call
 
         client: SqlClient = context.connections.client(self.connection, "sql")
         connection = context.settings.connections[self.connection]

@@ -15,8 +15,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from engine import descriptions
 from engine.connections.exact_json import for_json
 from engine.connections.sql import SqlConnection
-from engine.connections.sql_text import NAME, NOTHING, NUMBER, VALUE, statements_in
-from engine.connections.sql_transaction import Bound, Transaction, Work
+from engine.connections.sql.text import NAME, NOTHING, NUMBER, VALUE, statements_in
+from engine.connections.sql.transaction import Bound, Transaction, Work
 from engine.errors import BadValue, Refused, StepFailed, did_you_mean
 from engine.names import field_name
 from engine.steps.kind import Action, Context, Effect, Outputs, Request
@@ -25,7 +25,7 @@ from engine.workflow.spec import Location, Name, one_or_many
 from engine.workflow.templates import Dynamic, Identifier, Template, Tree
 
 if TYPE_CHECKING:
-    from engine.connections.sql_results import Result
+    from engine.connections.sql.results import Result
     from engine.settings import Settings
 
 _DEFAULT = re.compile(r"^[ \t]*--[ \t]*default[ \t]+([\w-]+)[ \t]*=(.*)$", re.MULTILINE)
@@ -165,8 +165,8 @@ class Sql(Action):
 
 
 async def _in_scratch(work: Work, rows: dict[str, Value], context: Context) -> Result:
-    from engine.connections.sql_client import SqlClient
-    from engine.connections.sql_sqlite import Sqlite, SqliteSession
+    from engine.connections.sql.client import SqlClient
+    from engine.connections.sql.sqlite import Sqlite, SqliteSession
 
     tables = {name: await context.tables.open(source) for name, source in rows.items()}
     sqlite = Sqlite(None)

@@ -20,7 +20,7 @@ from yarl import URL
 from engine.connections.exact_json import json_in
 from engine.connections.files import FilesConnection, located
 from engine.connections.files.store import CHUNK, Delivery, Store
-from engine.connections.http_reply import Reply
+from engine.connections.http.reply import Reply
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError
 from engine.settings import Settings
 

@@ -18,7 +18,7 @@ from botocore import exceptions
 
 from engine.connections.files import FilesConnection
 from engine.connections.files.store import CHUNK, Delivery, Store
-from engine.connections.http_reply import Reply
+from engine.connections.http.reply import Reply
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError
 from engine.settings import Settings
 

@@ -15,7 +15,7 @@ import threading
 import traceback
 from pathlib import Path
 
-import engine.connections.http_client
+import engine.connections.http.client
 import engine.runs.batch
 import engine.runs.examination  # noqa: F401
 import storage

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from engine.connections import Connections
-from engine.connections.smtp_replies import meaning_of
+from engine.connections.smtp.replies import meaning_of
 from engine.errors import BadValue, CredentialsRefused, NotDone, Refused, StepFailed, Throttled
 from engine.settings import load_settings
 from engine.steps.email import Email

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from engine.connections import sql_results
+from engine.connections.sql import results as sql_results
 from engine.errors import CredentialsRefused, NotDone, Refused, StepFailed
 from engine.steps.sql import Sql
 from engine.values import Placeholder, Table

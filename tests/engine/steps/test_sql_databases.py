@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from engine.connections import sql_results
+from engine.connections.sql import results as sql_results
 from engine.errors import InDoubt, NotDone, StepFailed
 from engine.steps.sql import Sql
 from tests.engine.desk import counts, numbered
@@ -185,7 +185,7 @@ async def test_a_server_that_hangs_up_goes_silent_or_is_down(bench, db, proxy):
 
 @on_servers
 async def test_a_commit_that_is_never_answered_is_in_doubt(bench, db, proxy, monkeypatch):
-    monkeypatch.setattr("engine.connections.sql_client._COMMIT_SECONDS", 0.2)
+    monkeypatch.setattr("engine.connections.sql.client._COMMIT_SECONDS", 0.2)
     await bench.perform(sql("select 1"))
     proxy.at("commit", "silent")
     with pytest.raises(InDoubt, match="whether it committed"):

@@ -65,7 +65,7 @@ class Driver(types.ModuleType):
 @pytest.fixture
 def driver(bench, monkeypatch):
     monkeypatch.setitem(sys.modules, "teradatasql", driver := Driver())
-    monkeypatch.setattr("engine.connections.sql_teradata.teradatasql", driver)
+    monkeypatch.setattr("engine.connections.sql.teradata.teradatasql", driver)
     bench.configure(CONNECTION)
     return driver
 

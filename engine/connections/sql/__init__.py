@@ -103,9 +103,9 @@ class SqlConnection(Connection):
 
     def open(self, name: str, settings: Settings) -> Client:
         if self.driver.dialect == "bigquery":
-            from engine.connections.sql_bigquery import BigQueryClient
+            from engine.connections.sql.bigquery import BigQueryClient
 
             return BigQueryClient(name, self, settings)
-        from engine.connections.sql_client import SqlClient
+        from engine.connections.sql.client import SqlClient
 
         return SqlClient.of(name, self, settings)

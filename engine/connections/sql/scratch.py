@@ -7,7 +7,7 @@ import sqlite3
 from decimal import Decimal
 from typing import Any
 
-from engine.connections.sql_results import Pages
+from engine.connections.sql.results import Pages
 from engine.values import Value
 
 BY_VALUE = "by_value"

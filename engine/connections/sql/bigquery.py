@@ -23,10 +23,10 @@ from google.oauth2 import service_account
 
 from engine.connections.causes import generalised, start_of
 from engine.connections.sql import SqlConnection
-from engine.connections.sql_dialects import Spelling
-from engine.connections.sql_results import PAGE_ROWS, Result, saved
-from engine.connections.sql_text import NOTHING, VALUE
-from engine.connections.sql_transaction import Work
+from engine.connections.sql.dialects import Spelling
+from engine.connections.sql.results import PAGE_ROWS, Result, saved
+from engine.connections.sql.text import NOTHING, VALUE
+from engine.connections.sql.transaction import Work
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed, Throttled
 from engine.settings import Settings
 from engine.values import Value

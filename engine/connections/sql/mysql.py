@@ -7,9 +7,9 @@ from typing import Any
 import aiomysql
 from sqlalchemy import make_url
 
-from engine.connections.sql_dialects import Dialect, Reply, Session, Trouble
-from engine.connections.sql_results import PAGE_ROWS
-from engine.connections.sql_text import Statement
+from engine.connections.sql.dialects import Dialect, Reply, Session, Trouble
+from engine.connections.sql.results import PAGE_ROWS
+from engine.connections.sql.text import Statement
 
 _COUNT_MATCHED_ROWS = 2  # as other databases do, rather than only those whose values changed
 _TRANSACTIONAL = frozenset(

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
-from engine.connections.sql_dialects import Reply, Session
-from engine.connections.sql_results import PAGE_ROWS
+from engine.connections.sql.dialects import Reply, Session
+from engine.connections.sql.results import PAGE_ROWS
 
 _T = TypeVar("_T")
 

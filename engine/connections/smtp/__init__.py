@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import PositiveInt, field_validator, model_validator
 
 from engine.connections.kind import Client, Connection
-from engine.connections.smtp_addresses import one_mailbox
+from engine.connections.smtp.addresses import one_mailbox
 from engine.errors import BadValue
 
 if TYPE_CHECKING:
@@ -84,6 +84,6 @@ class SmtpConnection(Connection):
         return None
 
     def open(self, name: str, settings: Settings) -> Client:
-        from engine.connections.smtp_client import SmtpClient
+        from engine.connections.smtp.client import SmtpClient
 
         return SmtpClient(name, self, settings)

@@ -6,15 +6,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from engine.connections.sql_dialects import Reply
-from engine.connections.sql_results import Save
-from engine.connections.sql_transaction import Transaction
+from engine.connections.sql.dialects import Reply
+from engine.connections.sql.results import Save
+from engine.connections.sql.transaction import Transaction
 from engine.errors import StepFailed, did_you_mean
 from engine.names import field_name
 from engine.values import Table, Value, as_text
 
 if TYPE_CHECKING:
-    from engine.connections.sql_postgres import PostgresSession
+    from engine.connections.sql.postgres import PostgresSession
 
 _POSTGRES_ROUTINES = """
     select prokind = 'p', proargnames, proargmodes::text[],

@@ -15,7 +15,7 @@ from email.mime.nonmultipart import MIMENonMultipart
 from email.utils import formatdate, quote
 from pathlib import Path
 
-from engine.connections.smtp_addresses import one_line, parts_of
+from engine.connections.smtp.addresses import one_line, parts_of
 
 _LONGEST_PLAIN = 900  # a line may have 998 characters
 _LINE_END = re.compile(r"\r\n?")
@@ -23,7 +23,7 @@ _LINE_END = re.compile(r"\r\n?")
 
 @dataclass(frozen=True)
 class Mail:
-    """Addresses are as `smtp_addresses.mailbox` gives them."""
+    """Addresses are as `addresses.mailbox` gives them."""
 
     to: list[str]
     cc: list[str]

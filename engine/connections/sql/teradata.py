@@ -8,9 +8,9 @@ from typing import Any
 import teradatasql
 from sqlalchemy import make_url
 
-from engine.connections.sql_dialects import Dialect, Reply, Session, Trouble
-from engine.connections.sql_text import Statement
-from engine.connections.sql_threads import ThreadedSession
+from engine.connections.sql.dialects import Dialect, Reply, Session, Trouble
+from engine.connections.sql.text import Statement
+from engine.connections.sql.threads import ThreadedSession
 from engine.errors import StepFailed
 
 _DATABASE_ERROR = re.compile(r"\[Teradata Database\] \[Error (\d+)\]")

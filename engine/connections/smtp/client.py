@@ -15,9 +15,9 @@ from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException,
 
 from engine.connections.causes import generalised, start_of
 from engine.connections.smtp import SmtpConnection
-from engine.connections.smtp_addresses import parts_of
-from engine.connections.smtp_message import Mail
-from engine.connections.smtp_replies import Stage, meaning_of
+from engine.connections.smtp.addresses import parts_of
+from engine.connections.smtp.message import Mail
+from engine.connections.smtp.replies import Stage, meaning_of
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from typing import Self, TypeVar
 
 from engine.connections.causes import generalised, start_of
 from engine.connections.sql import SqlConnection
-from engine.connections.sql_dialects import Dialect, Session, Trouble
-from engine.connections.sql_results import Result
-from engine.connections.sql_sqlite import Sqlite
-from engine.connections.sql_transaction import Transaction, Work
+from engine.connections.sql.dialects import Dialect, Session, Trouble
+from engine.connections.sql.results import Result
+from engine.connections.sql.sqlite import Sqlite
+from engine.connections.sql.transaction import Transaction, Work
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
 from engine.secrets import Secrets
 from engine.settings import Settings
@@ -142,14 +142,14 @@ class SqlClient:
 def _server(connection: SqlConnection) -> Dialect:
     """Each module imports its driver, which is an extra."""
     if connection.driver.dialect == "postgresql":
-        from engine.connections.sql_postgres import Postgres
+        from engine.connections.sql.postgres import Postgres
 
         return Postgres(connection.url)
     if connection.driver.dialect == "mysql":
-        from engine.connections.sql_mysql import MySql
+        from engine.connections.sql.mysql import MySql
 
         return MySql(connection.url)
-    from engine.connections.sql_teradata import Teradata
+    from engine.connections.sql.teradata import Teradata
 
     return Teradata(connection.url)
 

@@ -12,9 +12,9 @@ from psycopg.types.json import set_json_loads
 from sqlalchemy import make_url
 
 from engine.connections.exact_json import json_in
-from engine.connections.sql_dialects import Dialect, Reply, Session, Trouble
-from engine.connections.sql_results import PAGE_ROWS
-from engine.connections.sql_text import NOTHING
+from engine.connections.sql.dialects import Dialect, Reply, Session, Trouble
+from engine.connections.sql.results import PAGE_ROWS
+from engine.connections.sql.text import NOTHING
 
 
 class _Connection(psycopg.AsyncConnection[Any]):

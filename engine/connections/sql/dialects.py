@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from engine.connections.exact_json import encode_json
-from engine.connections.sql_text import MARK, NAME, NOTHING, Statement
+from engine.connections.sql.text import MARK, NAME, NOTHING, Statement
 from engine.values import Value
 
 Trouble = Literal["refused", "credentials", "busy", "locked", "lost"]

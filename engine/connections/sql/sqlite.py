@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from engine.connections.sql_dialects import Dialect, Reply, Session, Trouble
-from engine.connections.sql_results import Pages, distinct
-from engine.connections.sql_scratch import BY_VALUE, NO_SUM, spelled_numbers, with_exact_numbers
-from engine.connections.sql_text import NUMBER
-from engine.connections.sql_threads import ThreadedSession
+from engine.connections.sql.dialects import Dialect, Reply, Session, Trouble
+from engine.connections.sql.results import Pages, distinct
+from engine.connections.sql.scratch import BY_VALUE, NO_SUM, spelled_numbers, with_exact_numbers
+from engine.connections.sql.text import NUMBER
+from engine.connections.sql.threads import ThreadedSession
 from engine.values import Value, as_text
 
 

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from engine.connections.sql_dialects import Dialect, Reply, Session
-from engine.connections.sql_results import Result, Save, saved
-from engine.connections.sql_text import Statement
+from engine.connections.sql.dialects import Dialect, Reply, Session
+from engine.connections.sql.results import Result, Save, saved
+from engine.connections.sql.text import Statement
 from engine.errors import RowcallError
 from engine.secrets import Secrets
 from engine.values import Value

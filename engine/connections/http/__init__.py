@@ -98,6 +98,6 @@ class HttpConnection(Connection):
                 yield re.sub(r"^[A-Za-z]+ +", "", value)  # without a scheme such as Bearer
 
     def open(self, name: str, settings: Settings) -> Client:
-        from engine.connections.http_client import HttpClient
+        from engine.connections.http.client import HttpClient
 
         return HttpClient(name, self, settings.secrets)

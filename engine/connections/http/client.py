@@ -15,7 +15,7 @@ from yarl import URL
 from engine.connections.causes import start_of
 from engine.connections.exact_json import json_in
 from engine.connections.http import HttpConnection, OAuth
-from engine.connections.http_reply import MOST_BYTES, Reply
+from engine.connections.http.reply import MOST_BYTES, Reply
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
 from engine.secrets import Secrets
 
