@@ -93,7 +93,11 @@ def _serving(system, concurrency):
         server = database(system, Path(folder))
         server.query("CREATE TABLE people (id text, name text)")
         worker = {"sqlite": _sqlite, "postgresql": _postgresql, "mysql": _mysql}[system]
-        yield SQL, f'kind = "sql"\nurl = "{server.url()}"\nconcurrency = {concurrency}', lambda rows: worker(server, rows)
+        yield (
+            SQL,
+            f'kind = "sql"\nurl = "{server.url()}"\nconcurrency = {concurrency}',
+            lambda rows: worker(server, rows),
+        )
 
 
 async def _compare(system, count, concurrency, workflow, connection, worker):
@@ -109,11 +113,18 @@ async def _compare(system, count, concurrency, workflow, connection, worker):
         rows = ((str(row), f"Person {row}") for row in range(count))
         with timed():
             await asyncio.gather(*(worker(rows) for _ in range(concurrency)))
-        async with bench_for(Case(f"batch: {{concurrency: {concurrency}}}\n{workflow}"), count, timed, connection) as bench:
+        async with bench_for(
+            Case(f"batch: {{concurrency: {concurrency}}}\n{workflow}"), count, timed, connection
+        ) as bench:
             await upload(bench)
     bare, ours = ([statistics.median(clock) for clock in zip(*spans[side::2], strict=True)] for side in (0, 1))
     rates = (f"{count / seconds:,.0f}" for seconds, _ in (bare, ours))
-    line(f"{system} × {concurrency}", *rates, f"{bare[0] / ours[0]:.0%}", *(f"{used / count * 1e6:.0f}" for _, used in (bare, ours)))
+    line(
+        f"{system} × {concurrency}",
+        *rates,
+        f"{bare[0] / ours[0]:.0%}",
+        *(f"{used / count * 1e6:.0f}" for _, used in (bare, ours)),
+    )
 
 
 def beside_bare_loops(sitting):
