@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import dataclasses
 import itertools
 import time
@@ -20,6 +19,7 @@ from engine.runs import steering
 from engine.runs.top_level import entrance_of
 from engine.timetables.cron import Cron
 from engine.timetables.phrases import cron_of
+from engine.waking import sleep_until_woken
 from storage import audit, runs, schedules
 from storage.database import Connection
 from storage.schedules import Firing, Schedule
@@ -89,9 +89,7 @@ class Schedules:
                 else:
                     pause = 0
                     on_firing()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._wake.wait()
+            await sleep_until_woken(self._wake, pause)
 
     async def fire(self, schedule: Schedule, now: float) -> None:
         """Runs or skips the firing that is due. Of several, only the latest runs, and the others are skipped as one."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar
 
 import tzlocal
 from dotenv import dotenv_values
@@ -22,6 +22,7 @@ from engine.secrets import Secrets
 from engine.temporal.config import Temporal
 from engine.values import Fields
 from engine.workflow.spec import Duration, Location, Name, People, Spec
+from engine.workflow.wording import alternatives, keys_of
 
 FILE = "rowcall.toml"
 NO_TEMPORAL = f'{FILE} has no [temporal]. Add it, with address = "HOST:7233"'
@@ -179,7 +180,7 @@ def _connection(at: Location, written: dict[str, Any], settings: Settings) -> Co
     keys = expansion.of(written)
     settings.secrets.add(*expansion.secrets)
     if expansion.unset and keys.get("workers-only") is not True:
-        common = {key: keys[key] for key in _keys(Connection) if key in keys and "${" not in str(keys[key])}
+        common = {key: keys[key] for key in keys_of(Connection) if key in keys and "${" not in str(keys[key])}
         return _validated(_Unready, common | {"unset": sorted(set(expansion.unset))}, at)
     connection = _validated(model, keys, at)
     settings.secrets.add(*connection.secrets())
@@ -243,9 +244,8 @@ def _fault(model: type[Spec], error: Any) -> str:
 
 def _keys(model: type[Spec], within: Iterable[str | int] = ()) -> list[str]:
     for key in within:
-        inner: Any = next(known.annotation for known in model.model_fields.values() if known.alias == key)
-        model = next(iter(get_args(inner)), inner)  # the model of an optional table
-    return [known.alias or name for name, known in model.model_fields.items()]
+        model = next(alternatives(keys_of(model)[str(key)]))  # the model of an optional table
+    return list(keys_of(model))
 
 
 def _located(at: Location, fault: str) -> str:

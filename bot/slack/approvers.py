@@ -13,7 +13,6 @@ import structlog
 from bot.slack import files
 from bot.slack.budget import Budget
 from bot.slack.cards.approval import files_of, no_file, request_message
-from bot.slack.cards.scene import Awaited
 from bot.slack.client import SlackApi
 from bot.slack.failures import PASSING, SlackSaidNo
 from bot.slack.posting import EDIT
@@ -22,7 +21,7 @@ from engine.access import EVERYONE
 from engine.approvals import Asked
 from engine.engine import Engine
 from engine.errors import RowcallError
-from engine.views import RunView
+from engine.waking import sleep_until_woken
 from storage import questions, slack_requests
 from storage.slack_requests import Request
 
@@ -33,20 +32,6 @@ PEOPLE_AT_ONCE = 8
 WITHDRAWALS_A_MINUTE = 10  # the edits that progress leaves over
 LOOK_AGAIN = 600  # seconds; people join the workspace and its groups
 TICK, BREATH = 2, 0.05
-
-
-async def awaited_by(engine: Engine, run: RunView) -> Awaited:
-    if run.state == "draft":
-        parties = await engine.db.read(questions.parties, run.record.id)
-        guards = await engine.approvals.foreseen(run)
-        asked = [(by, await engine.access.answerers(by, parties)) for by in guards]
-        people = list(dict.fromkeys(person for _, some in asked for person in some))
-        out_of_reach = next((by for by, some in asked if not some), [])
-        return Awaited(len(guards), people, out_of_reach, await engine.approvals.has_steps(run))
-    if not run.questions:
-        return Awaited()
-    count, people, stuck = await engine.db.read(slack_requests.awaited, run.record.id)
-    return Awaited(count, people, (await engine.approvals.get(stuck)).question.approvers if stuck else [])
 
 
 class Approvers:
@@ -77,9 +62,7 @@ class Approvers:
                 is_done = await self._address() & await self._hand_out()
             except Exception:
                 log.exception("the approvals could not be read")
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(LOOK_AGAIN if is_done else TICK):
-                    await self._wake.wait()
+            await sleep_until_woken(self._wake, LOOK_AGAIN if is_done else TICK)
             await asyncio.sleep(BREATH)  # changes come in crowds
 
     async def _address(self) -> bool:

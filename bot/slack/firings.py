@@ -1,7 +1,6 @@
 """Keeps the schedules, and tells each one's channel what came of a firing: a run's card, or why it was skipped."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable
 
 import structlog
@@ -13,6 +12,7 @@ from bot.slack.failures import SlackSaidNo
 from bot.slack.posting import Poster
 from bot.slack.tasks import Tasks
 from engine.engine import Engine
+from engine.waking import sleep_until_woken
 from storage import runs, schedules, slack_cards, slack_posts
 from storage.database import Connection
 from storage.schedules import Firing
@@ -50,9 +50,7 @@ class Firings:
                 except Exception as error:
                     log.warning("a firing's message must wait", schedule=firing.schedule_id, cause=repr(error))
                     pause = AFTER_TROUBLE
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._wake.wait()
+            await sleep_until_woken(self._wake, pause)
 
     async def _announce(self, firing: Firing) -> None:
         card_id = await self._db.write(_card_for, firing)

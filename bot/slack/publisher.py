@@ -4,14 +4,13 @@ A card whose state changed is drawn at once. Progress takes turns in what is lef
 """
 
 import asyncio
-import contextlib
 import time
 from collections import Counter
 
 import structlog
 
 from bot.slack import cards
-from bot.slack.approvers import awaited_by
+from bot.slack.awaited import awaited_by
 from bot.slack.cards.scene import Scene
 from bot.slack.client import SlackApi
 from bot.slack.failures import PASSING, pause_after
@@ -20,6 +19,7 @@ from bot.slack.posting import EDIT, Poster
 from bot.slack.tasks import Tasks
 from bot.slack.workbooks import Workbooks
 from engine.engine import Engine
+from engine.waking import sleep_until_woken
 from storage import slack_cards, slack_posts
 
 log = structlog.get_logger()
@@ -72,9 +72,7 @@ class Publisher:
             except Exception:
                 log.exception("the cards could not be read")
             self._draw_progress()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(TICK if self._due or self._live or self._changed_runs else None):
-                    await self._wake.wait()
+            await sleep_until_woken(self._wake, TICK if self._due or self._live or self._changed_runs else None)
 
     async def _draw_what_is_due(self) -> None:
         if changed := list(self._changed_runs):

@@ -1,11 +1,11 @@
 """The files that a run may hand back in Slack."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from bot.slack.cards.closing import workbook_name
+from engine.names import name_of
 from engine.records import Records
-from engine.views import RunView
+from engine.views import BatchView, RunView
 
 
 def result_files(run: RunView) -> Iterator[tuple[str, str, int | None]]:
@@ -14,8 +14,18 @@ def result_files(run: RunView) -> Iterator[tuple[str, str, int | None]]:
         yield "workbook", (name := workbook_name(run, batch)), batch.id
         yield "files", f"{name.removesuffix('.xlsx')}.zip", batch.id
     if run.record.started and not run.is_upload:  # an upload has no steps but its rows'
-        again = f"-round-{run.record.round}" if run.record.round > 1 else ""
-        yield "files", f"{run.workflow}-files-{run.id}{again}.zip", None
+        yield "files", f"{run.workflow}-files-{run.id}{_round(run)}.zip", None
+
+
+def workbook_name(run: RunView, batch: BatchView) -> str:
+    stem = PurePath(run.record.file_name).stem if run.record.file_name else f"{run.workflow} {batch.label}"
+    stem = name_of(stem).partition("-results-")[0][:80]  # a results workbook may itself be uploaded
+    nth = f"-{run.batches.index(batch) + 1}" if len(run.batches) > 1 else ""
+    return f"{stem}{nth}-{'dry-run-' if run.record.dry_run else ''}results-{run.id}{_round(run)}.xlsx"
+
+
+def _round(run: RunView) -> str:
+    return f"-round-{run.record.round}" if run.record.round > 1 else ""
 
 
 async def write_result_file(records: Records, run: str, batch_id: int | None, path: Path) -> bool:

@@ -1,7 +1,6 @@
 """The message that tells the starter how a run ended, and what they can do about it."""
 
 from collections.abc import Iterator
-from pathlib import PurePath
 
 from bot import wording
 from bot.slack.blocks import Block, button, buttons, confirmation, context, labelled, modal, section, select
@@ -13,8 +12,7 @@ from bot.slack.text import code_block, inert
 from bot.wording import count_of
 from engine.codes import helper_code
 from engine.errors import shorten
-from engine.names import name_of
-from engine.views import BatchView, RunView
+from engine.views import RunView
 from storage.batches import helper_id
 
 ROWS_SETTLED_AT_ONCE = 40
@@ -83,14 +81,6 @@ def settling_form(run: RunView) -> Block:
         submit="Settle",
         metadata=run.id,
     )
-
-
-def workbook_name(run: RunView, batch: BatchView) -> str:
-    stem = PurePath(run.record.file_name).stem if run.record.file_name else f"{run.workflow} {batch.label}"
-    stem = name_of(stem).partition("-results-")[0][:80]  # a results workbook may itself be uploaded
-    nth = f"-{run.batches.index(batch) + 1}" if len(run.batches) > 1 else ""
-    again = f"-round-{run.record.round}" if run.record.round > 1 else ""
-    return f"{stem}{nth}-{'dry-run-' if run.record.dry_run else ''}results-{run.id}{again}.xlsx"
 
 
 def no_workbook(run: RunView, why: str, what: str = "results workbook") -> Message:

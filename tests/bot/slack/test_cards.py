@@ -6,10 +6,10 @@ from decimal import Decimal
 import pytest
 
 from bot.slack import cards
-from bot.slack.cards.closing import workbook_name
 from bot.slack.cards.question import Question
 from bot.slack.comment import read_comment
 from bot.slack.listeners.buttons import ACTIONS
+from bot.slack.result_files import workbook_name
 from engine.packing import pack
 from engine.runs.forecast import Call, Past
 from engine.sheets.contract import Fault, Figures
