@@ -49,6 +49,8 @@ async def test_every_example_passes_check(page, tmp_path):
     write(tmp_path / "rowcall.toml", SETTINGS)
     write(tmp_path / "shop.db", "")
     text = page.read_text()
+    if "{runs-on: temporal" in text:
+        pytest.importorskip("temporalio", reason="needs the extra `temporal`, which .ci/install installs")
     for block in BLOCK.finditer(text):
         name, language, content = block.groups()
         if language == "yaml" and not name:
