@@ -31,8 +31,6 @@ class Channel:
     is_dm: bool = False
     is_private: bool = False
     is_shared: bool = False  # with another organisation, or about to be
-    is_archived: bool = False
-    has_bot: bool = True
 
 
 class _Recent(Generic[T]):
@@ -180,8 +178,6 @@ class SlackDirectory:
             is_dm=bool(facts.get("is_im")),
             is_private=bool(facts.get("is_private") or facts.get("is_im")),
             is_shared=bool(facts.get("is_ext_shared") or facts.get("is_pending_ext_shared")),
-            is_archived=bool(facts.get("is_archived")),
-            has_bot=bool(facts.get("is_member") or facts.get("is_im")),
         )
 
     async def _person(self, user: dict[str, Any]) -> Person:

@@ -7,7 +7,6 @@ from bot.slack.blocks import Block, button, buttons, confirmation, context, labe
 from bot.slack.cards import parts
 from bot.slack.cards.message import Message, message, notice
 from bot.slack.cards.parts import MARKS
-from bot.slack.cards.progress import BATCHES_SHOWN
 from bot.slack.text import code_block, inert
 from bot.wording import count_of
 from engine.codes import helper_code
@@ -28,7 +27,7 @@ def closing_message(run: RunView, starter: str, repeated: list[str], *, in_full:
     return message(
         f"{title}: {parts.plain_counts(run.counts)}" if run.batches else title,
         section(f"{mark} {title}" + (f"\n>{inert(' '.join(why.split()), 900)}" if why else "")),
-        *(block for batch in run.batches[-BATCHES_SHOWN:] for block in parts.batch_blocks(run, batch, in_full)),
+        *parts.batches(run, in_full),
         parts.nested(run),
         section(code_block(outputs)) if outputs and with_results else None,
         section(_doubt(run)) if run.can_settle else None,

@@ -16,6 +16,7 @@ from storage.batches import Cause
 DOT = "  ·  "
 BAR_WIDTH = 20
 CAUSES_SHOWN = 4
+BATCHES_SHOWN = 8
 MARKS = {
     "succeeded": ":white_check_mark:",
     "failed": ":x:",
@@ -76,7 +77,11 @@ def _bar(done: int, total: int) -> str:
     return f"{'█' * filled}{'░' * (BAR_WIDTH - filled)}  {done:,} of {count_of(total, 'row')}"
 
 
-def batch_blocks(run: RunView, batch: BatchView, in_full: bool) -> list[Block | None]:
+def batches(run: RunView, in_full: bool) -> list[Block | None]:
+    return [block for batch in run.batches[-BATCHES_SHOWN:] for block in _batch(run, batch, in_full)]
+
+
+def _batch(run: RunView, batch: BatchView, in_full: bool) -> list[Block | None]:
     title = "" if run.is_upload else f"*{inert(batch.label, 80)}*\n"
     progress = "" if run.has_ended else _bar(batch.tally.ended, batch.counts["total"]) + "\n"
     # The rows of a for-each were never shared in the channel, so their errors are given without what they quote.

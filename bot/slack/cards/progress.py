@@ -13,7 +13,7 @@ from bot.slack.text import inert
 from bot.wording import count_of
 from engine.views import RunView
 
-STEPS_SHOWN, BATCHES_SHOWN = 20, 8
+STEPS_SHOWN = 20
 _HEADINGS = {"running": "Running", "paused": "Paused:", "cancelling": "Cancelling", "cancelled": "Cancelled:"}
 
 
@@ -33,7 +33,7 @@ def progress_card(
         section(f":rotating_light: Waiting, since {inert(trouble or '')}") if stuck else None,
         awaiting(awaited, is_draft=False, in_full=in_full),
         None if run.is_upload else parts.titled("", _steps(run)),
-        *(block for batch in run.batches[-BATCHES_SHOWN:] for block in parts.batch_blocks(run, batch, in_full)),
+        *parts.batches(run, in_full),
         parts.nested(run),
         buttons(*controls(run), button("Look at a row" if run.batches else "See the steps", "inspect", run.id)),
         context(dotted(f"Run `{run.id}`", _starter(run), *_pace(run))),

@@ -102,7 +102,7 @@ def for_approver(run: RunView, batch: BatchView) -> list[Block | None]:
     left_out = batch.report.total - forecast.to_run
     return [
         titled("*What will happen*", _plan(run, forecast, batch.report)),
-        titled(f"*Row {forecast.first_row}, as an example*", _first_row(forecast)),
+        _first_row(forecast),
         _unremembered(forecast),
         section(":warning: *Rows that ran before will run again.*") if run.request.again else None,
         section(f":warning: {wording.identical(batch.report.identical)}") if batch.report.identical else None,
@@ -141,13 +141,14 @@ def _plan(run: RunView, forecast: Forecast, report: Report | None) -> Iterator[s
 def _example(scene: Scene, run: RunView, forecast: Forecast) -> Block | None:
     if scene.is_built_in:
         return first_message(_turn(scene), run.workflow, forecast)
-    return titled(f"*Row {forecast.first_row}, as an example*", _first_row(forecast))
+    return _first_row(forecast)
 
 
-def _first_row(forecast: Forecast) -> list[str]:
+def _first_row(forecast: Forecast) -> Block | None:
     steps = [f"{label}: {shorten(text, 400)}" for label, text in forecast.first_steps]
     more = [f"and {count_of(len(steps) - STEPS_SHOWN, 'more step')}"] if len(steps) > STEPS_SHOWN else []
-    return [code_block("\n".join(steps[:STEPS_SHOWN] + more), 2000)] if steps else []
+    shown = [code_block("\n".join(steps[:STEPS_SHOWN] + more), 2000)] if steps else []
+    return titled(f"*Row {forecast.first_row}, as an example*", shown)
 
 
 def _bad_cells(run: RunView, report: Report, in_full: bool) -> Block | None:

@@ -6,7 +6,6 @@ stop it, so an upload whose reply was lost would come back as "exists already".
 
 import asyncio
 import contextlib
-import mimetypes
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
@@ -21,7 +20,7 @@ from engine.connections.exact_json import json_in
 from engine.connections.files import FilesConnection, located
 from engine.connections.files.store import CHUNK, Delivery, Store
 from engine.connections.http.reply import Reply
-from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError
+from engine.errors import CredentialsRefused, NotDone, RowcallError
 from engine.settings import Settings
 
 
@@ -54,7 +53,7 @@ class Gcs(Store):
                     raise self.taken(delivery.path)
         target = f"/upload/storage/v1/b/{self._bucket}/o?{urlencode(query, quote_via=quote)}"
         headers = await self._signed()
-        headers["Content-Type"] = mimetypes.guess_type(f"/{delivery.path}")[0] or "application/octet-stream"
+        headers["Content-Type"] = delivery.media_type
         with delivery.source.open("rb") as source:
             delivery.may_be_visible = True
             async with self._asking("POST", target, headers, (412,), source) as stored:
@@ -81,7 +80,7 @@ class Gcs(Store):
         if isinstance(error, GoogleAuthError | HttpError | NonRetryableError):
             return self._no_credentials(error)
         if isinstance(error, aiohttp.ClientError | aiohttp.http.HttpProcessingError):
-            return InDoubt(f"The connection to {self.name} was lost before its whole reply came")
+            return self.cut_off()
         return None
 
     async def close(self) -> None:

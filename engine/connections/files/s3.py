@@ -6,7 +6,6 @@ listings, and read `?versionId=` in a name as an instruction.
 
 import asyncio
 import contextlib
-import mimetypes
 from collections.abc import AsyncGenerator
 from typing import Any, BinaryIO
 from urllib.parse import urlsplit
@@ -19,7 +18,7 @@ from botocore import exceptions
 from engine.connections.files import FilesConnection
 from engine.connections.files.store import CHUNK, Delivery, Store
 from engine.connections.http.reply import Reply
-from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError
+from engine.errors import CredentialsRefused, NotDone, RowcallError
 from engine.settings import Settings
 
 _PART = 8 * CHUNK
@@ -75,7 +74,7 @@ class S3(Store):
         client, place = await self._opened(), self._place(delivery.path)
         if not delivery.overwrite and await self._exists(place):  # some servers ignore If-None-Match
             raise self.taken(delivery.path)
-        media = {"ContentType": mimetypes.guess_type(f"/{delivery.path}")[0] or "application/octet-stream"}
+        media = {"ContentType": delivery.media_type}
         condition = {} if delivery.overwrite else {"IfNoneMatch": "*"}
         try:
             with delivery.source.open("rb") as source:
@@ -121,7 +120,7 @@ class S3(Store):
         if isinstance(first, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             return NotDone(f"Cannot reach {self.name}. Check its endpoint and the network")
         if isinstance(error, exceptions.BotoCoreError | aiohttp.ClientError):
-            return InDoubt(f"The connection to {self.name} was lost before its whole reply came")
+            return self.cut_off()
         return None
 
     async def close(self) -> None:

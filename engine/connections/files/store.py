@@ -1,11 +1,12 @@
 """What every place for files can do, and the refusals that they share."""
 
+import mimetypes
 import secrets
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.errors import NotDone, RowcallError, StepFailed
+from engine.errors import InDoubt, NotDone, RowcallError, StepFailed
 from engine.files import MOST_BYTES
 
 CHUNK = 2**20
@@ -18,6 +19,10 @@ class Delivery:
     overwrite: bool
     may_be_visible: bool = False
     """Set just before the one call that gives the file its name. Until then, a failure has changed nothing."""
+
+    @property
+    def media_type(self) -> str:
+        return mimetypes.guess_type(f"/{self.path}")[0] or "application/octet-stream"
 
 
 class Store:
@@ -59,6 +64,9 @@ class Store:
 
     def changing(self, path: str) -> RowcallError:
         return self._refusal(path, "changed while it was being read", NotDone)
+
+    def cut_off(self) -> RowcallError:
+        return InDoubt(f"The connection to {self.name} was lost before its whole reply came")
 
     def _refusal(self, path: str, fault: str, error: type[RowcallError] = StepFailed) -> RowcallError:
         return error(f"'{path}' in {self.name} {fault}", f"A path in {self.name} {fault}")

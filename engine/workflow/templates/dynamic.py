@@ -11,14 +11,13 @@ from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, ValidationError
 from pydantic_core import InitErrorDetails, core_schema
 
 from engine.errors import BadValue, shorten
-from engine.names import field_name
 from engine.values import Fields, Placeholder, Value, as_text
 from engine.workflow.spec import Location
 from engine.workflow.templates import closures
 from engine.workflow.templates.blocks import Blocks, Write, decide
 from engine.workflow.templates.closures import Evaluate
 from engine.workflow.templates.expressions import Expressions, Reads
-from engine.workflow.templates.limits import MOST_DEPTH, Render
+from engine.workflow.templates.limits import MOST_DEPTH, TOO_DEEP, Render
 from engine.workflow.templates.parsing import parse
 from engine.workflow.templates.placeholders import Sketch
 from engine.workflow.templates.text import Identifier, Safe, html_of, kind_of, text_of
@@ -88,7 +87,6 @@ class Template(Dynamic):
         super().__init__(source, blocks.expressions.reads)
         self.literal_parts = blocks.literal_parts
         self.constant = len(self.literal_parts) == 1 and all(isinstance(node, nodes.Output) for node in body)
-        self.lone_name = field_name(lone.name) if isinstance(lone, nodes.Name) and self.names else None
         if self.constant:
             self._lone = closures.constant(self.literal_parts[0] if isinstance(source, str) else source)
 
@@ -232,4 +230,4 @@ def _bounded_nesting() -> Iterator[None]:
     try:
         yield
     except RecursionError:  # Jinja's parser has no limit of its own
-        raise ValueError(f"A template may nest at most {MOST_DEPTH} blocks, operators and filters") from None
+        raise ValueError(TOO_DEEP) from None

@@ -14,7 +14,7 @@ from engine.workflow.templates import closures
 from engine.workflow.templates.closures import Evaluate
 from engine.workflow.templates.filters import ALL_FILTERS, FILTERS, TESTS, Filter
 from engine.workflow.templates.labels import label_of
-from engine.workflow.templates.limits import MOST_DEPTH, Render
+from engine.workflow.templates.limits import MOST_DEPTH, TOO_DEEP, Render
 from engine.workflow.templates.lookups import MISSING, look_up, not_found, sliced
 from engine.workflow.templates.operators import ARITHMETIC, COMPARISONS
 from engine.workflow.templates.text import fault, kind_of, within
@@ -45,7 +45,7 @@ class Expressions:
         self.compiled += 1
         self._depth += 1
         if self._depth > MOST_DEPTH:
-            raise ValueError(f"A template may nest at most {MOST_DEPTH} blocks, operators and filters")
+            raise ValueError(TOO_DEEP)
         yield
         self._depth -= 1
 

@@ -14,6 +14,8 @@ MOST_WORK = 2_000_000
 MOST_TEXT = 10_000_000
 MOST_DIGITS = 100
 
+TOO_DEEP = f"A template may nest at most {MOST_DEPTH} blocks, operators and filters"
+
 CHARACTERS_A_UNIT = 16
 _ITEM_SIZE = 10
 _TOO_BIG = 10**MOST_DIGITS

@@ -49,8 +49,7 @@ async def test_groups(slack, api):
 
 async def test_channels(slack, api):
     directory = SlackDirectory(api)
-    shared = await directory.channel(slack.add_channel("partners", shared=True, archived=True))
-    assert (shared.is_shared, shared.is_archived, shared.is_dm) == (True, True, False)
+    shared = await directory.channel(slack.add_channel("partners", shared=True))
+    assert (shared.is_shared, shared.is_dm) == (True, False)
     assert (await directory.channel(slack.dm(slack.add_user("ana")))).is_dm
-    assert not (await directory.channel(slack.add_channel("other", invited=False))).has_bot
     assert await directory.channel(slack.add_channel("secret", private=True, invited=False)) is None

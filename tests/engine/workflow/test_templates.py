@@ -260,7 +260,6 @@ def test_what_a_template_reads():
     assert template.attributes == {("run", "root-id"), ("columns", "sales-team")}
     assert (template.columns, template.reads_any_column) == ({"sales-team"}, False)
     assert Template("{{columns[x]}}").reads_any_column and Tree(["{{columns}}"]).reads_any_column
-    assert [Template(each).lone_name for each in ("{{A_b}}", " {{a}}", "{{a.b}}")] == ["a-b", None, None]
     assert [Template(each).constant for each in ("a{#b#}", 5, "{% if a %}{% endif %}")] == [True, True, False]
 
 
