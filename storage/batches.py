@@ -151,18 +151,20 @@ def with_rows_in(db: Connection, run_id: int, states: tuple[str, ...]) -> list[B
     return [Batch(*row) for row in db.execute(query, (run_id,))]
 
 
-def hand_over(db: Connection, from_id: int, to_id: int, run_id: int) -> None:
-    """A helper's own batches, and theirs, go with its journal."""
+def hand_over(db: Connection, from_id: int, to_id: int, run_id: int) -> list[Batch]:
+    """A helper's own batches, and theirs, go with its journal. Returns them, outermost first."""
+    moved = []
     for batch in started_by(db, from_id):
         db.execute("UPDATE batches SET parent_id = ? WHERE id = ?", (to_id, batch.id))
-        db.execute(
+        moved += db.execute(
             """WITH RECURSIVE family (id) AS (
                    VALUES (?) UNION ALL
                    SELECT b.id FROM family JOIN batches b
                    ON b.parent_id BETWEEN family.id << 32 AND ((family.id + 1) << 32) - 1)
-               UPDATE batches SET run_id = ? WHERE id IN family""",
+               UPDATE batches SET run_id = ? WHERE id IN family RETURNING id""",
             (batch.id, run_id),
-        )
+        ).fetchall()
+    return [get(db, batch_id) for (batch_id,) in sorted(moved)]
 
 
 def start_clock(db: Connection, batch_id: int) -> None:

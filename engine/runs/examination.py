@@ -184,23 +184,48 @@ class _Past:
         finished = [
             entry.key for entry in journal.of_run(self._db, earlier_id) if entry.state == "succeeded" and not entry.redo
         ]
-        for step, names in self._columns_used({address_of(key) for key in finished}):
+        # A batch or a loop that has stored its rows keeps them, whatever the cells say now.
+        stored = [batch.step_key or "" for batch in batches.started_by(self._db, earlier_id)]
+        stored += [key.removesuffix(":rows") for key in finished if key.endswith(":rows")]
+        done, with_rows = set(map(address_of, finished)), set(map(address_of, stored))
+        for step, names in self._columns_used(self._plan.program, "", {}, done, with_rows):
             for name in changed & names:
                 self._changed.setdefault(name, {})[step] = None
 
-    def _columns_used(self, addresses: set[str]) -> Iterator[tuple[str, set[str]]]:
+    def _columns_used(
+        self, program: Program, path: str, sources: dict[str, set[str]], finished: set[str], with_rows: set[str]
+    ) -> Iterator[tuple[str, set[str]]]:
         """Each finished step that is not run again, and the names that reached it, through variables too."""
-        program, library = self._plan.program, self._examination.library
-        sources: dict[str, set[str]] = {}
-        for (_, step), (address, label, _) in zip(program.steps, program.outline, strict=True):
-            names = {name for use in program.uses if use.step is step for name in use.names | use.dynamic.columns}
-            if callee := callee_of(step, program, library):
+        library = self._examination.library
+        choices: dict[str, set[str]] = {}  # what each branch's conditions read, by the start of its steps' addresses
+
+        def traced(names: set[str]) -> set[str]:
+            return names | {source for name in names for source in sources.get(name, ())}
+
+        for (at, step), (own_address, label, kind) in zip(program.steps, program.outline, strict=True):
+            address, callee = path + own_address, callee_of(step, program, library)
+            reads = [(use.at[len(at) :], use.names | use.dynamic.columns) for use in program.uses if use.step is step]
+            names = {name for _, read in reads for name in read}
+            if callee and address in finished:
                 names |= needs_of(callee, library, self._plan.constants).names
-            names |= {source for name in names for source in sources.get(name, ())}
+            chosen_by = {name for start, read in choices.items() if address.startswith(start) for name in read}
+            names = traced(names) | chosen_by
+            if kind == "branch":
+                choices[f"{address}."] = names
             for variable in step.body.sets():
                 sources.setdefault(variable, set()).update(names)
-            if address in addresses and (step.is_action or callee):
+            if address in with_rows or (address in finished and (step.is_action or callee)):
                 yield label, names
+            elif kind == "run" and any(key.startswith(f"{address}>") for key in finished | with_rows):
+                if callee is None:  # the cells may even name another workflow now
+                    yield label, names
+                    continue
+                theirs = {name: set(columns) for name, columns in sources.items()}
+                for place, read in reads:
+                    if place[:2] == ("run", "with"):
+                        theirs.setdefault(str(place[2]), set()).update(traced(set(read)))
+                for inner, used in self._columns_used(callee, f"{address}>", theirs, finished, with_rows):
+                    yield inner, used | chosen_by
 
     def amended(self, report: Report) -> Report:
         if self._strangers.count:

@@ -12,6 +12,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
+from engine.runs.steering import reopen_batch
 from storage import batches, helpers, journal, memory, runs
 from storage.database import Connection
 from storage.memory import Asker, Holder
@@ -92,7 +93,8 @@ def _fate(db: Connection, holder: Holder, policy: Policy) -> Fate:
         return "afresh"
     if holder.shape == policy.shape:
         return "continues"
-    return "other-steps" if journal.has_effects(db, holder.id) else "afresh"
+    is_part_way = journal.has_effects(db, holder.id) or batches.started_by(db, holder.id, 1)
+    return "other-steps" if is_part_way else "afresh"
 
 
 def _gravest(fates: dict[Holder, Fate], policy: Policy, has_own_journal: bool) -> tuple[Fate, Holder | None]:
@@ -123,7 +125,8 @@ def apply(db: Connection, batch: batches.Batch, ids: tuple[int, int], policy: Po
         if verdict.fate == "continues":
             runs.inherit(db, holder.run_id, batch.run_id)
             journal.hand_over(db, holder.id, row)
-            batches.hand_over(db, holder.id, row, batch.run_id)
+            for nested in batches.hand_over(db, holder.id, row, batch.run_id):
+                reopen_batch(db, nested)  # as a retry would, or the row would go on past them
         for old in verdict.replaced:
             memory.link(db, old.id, row)
             if old.claimed or old.state in ("pending", "cancelled"):

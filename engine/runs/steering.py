@@ -84,10 +84,16 @@ def _reopen_rows(db: Connection, run_id: int) -> int:
     for batch in batches.with_rows_in(db, run_id, ("failed", "cancelled")):
         if reopened == ROWS_AT_ONCE:
             break
-        if _can_go_on(db, batch) and (count := helpers.reopen(db, batch.id, ROWS_AT_ONCE - reopened)):
-            reopened += count
-            helpers.wake(db, batch.parent_id)
+        reopened += reopen_batch(db, batch, ROWS_AT_ONCE - reopened)
     return reopened
+
+
+def reopen_batch(db: Connection, batch: batches.Batch, most: int = -1) -> int:
+    """Its failed and cancelled rows. Returns how many."""
+    count = helpers.reopen(db, batch.id, most) if _can_go_on(db, batch) else 0
+    if count:
+        helpers.wake(db, batch.parent_id)
+    return count
 
 
 def settle(db: Connection, run_id: int, rows: list[int] | None, *, done: bool) -> int:

@@ -13,6 +13,7 @@ from engine.runs.entrance import Entrance
 from engine.runs.helpers import Helpers, reading_in
 from engine.settings import Settings
 from engine.steps.for_each import ForEach
+from engine.steps.kind import Outputs
 from engine.values import Fields
 from engine.workflow.model import MOST_CONCURRENCY, Step, Workflow
 from engine.workflow.needs import needs_of
@@ -33,6 +34,9 @@ class _UploadedRows(ForEach):
     async def plan(self, scope: Scope, key: str) -> Helpers:
         helpers: Helpers = dataclasses.replace(self.helpers, deadline=scope.deadline)
         return helpers
+
+    def judge(self, outputs: Outputs, counts: dict[str, int]) -> None:
+        """No step follows, and the run's state is that of its rows."""
 
 
 def entrance_of(request: RunRequest, runnable: Runnable, settings: Settings) -> Entrance:

@@ -101,7 +101,10 @@ class ForEach(HasRows, Pacing, Remembering, Control):
         return started if recalled is None else recalled
 
     def judge(self, outputs: Outputs, counts: dict[str, int]) -> None:
-        """Raises Failure when more rows went wrong than the step tolerates."""
+        """Raises Failure when more rows went wrong than the step tolerates, or some were never let run."""
+        if cancelled := counts["cancelled"]:  # settling one row of a cancelled run reopens the run, and not these
+            message = f"{cancelled:,} of {counts['total']:,} rows were cancelled. Retry to run them"
+            raise Failure(message, "rows were cancelled", outputs=outputs)
         if self.tolerate is None:
             return
         wrong, total = counts["failed"] + counts["unknown"], counts["total"] - counts["skipped"]
