@@ -21,6 +21,7 @@ from engine.runs.signals import Deadline, Doubt, Failure, Halted, Overdue, Parke
 from engine.runs.tables import pages_of
 from engine.steps.kind import Outputs, Page, Request
 from engine.values import Fields, Table
+from engine.workflow.addresses import caller_of
 from engine.workflow.model import Step
 from engine.workflow.program import Program
 from engine.workflow.templates import Unforeseen
@@ -235,7 +236,7 @@ class EmbeddedHost:
 
     def _was_kept(self, deadline: Deadline) -> bool:
         """Whether the step that it was set for has already ended before it."""
-        step = self.journal.get(deadline.key.rpartition(":")[0].removesuffix(">"))
+        step = self.journal.get(caller_of(deadline.key.rpartition(":")[0]))
         return bool(step and step.ended and step.ended < deadline.at)
 
     async def together(self, arms: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
@@ -262,7 +263,7 @@ class EmbeddedHost:
     def turn(
         self, program: Program, key: str, deadline: Deadline | None
     ) -> contextlib.AbstractAsyncContextManager[None]:
-        call = self.journal.get(key.removesuffix(">"))
+        call = self.journal.get(caller_of(key))
         if call and call.state in ("succeeded", "failed"):
             return contextlib.nullcontext()  # only replayed, and a later call of this same run may have the turn
         return self.live.runtime.turns.held(self, program.name, key, deadline)

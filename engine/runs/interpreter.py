@@ -290,15 +290,13 @@ class Scope:
             )
         return (*self.callers, self.program)
 
-    async def call(self, entrance: Entrance, key: str) -> Outputs:
-        """Runs a sub-workflow. It shares this run's journal, under the calling step's key."""
+    async def call(self, entrance: Entrance, key: str, path: str) -> Outputs:
+        """Runs a sub-workflow. It shares this run's journal, under `path`."""
         name = entrance.program.name
         ours = self.fields.get("run") or self.host.facts()
         theirs = ours | {"id": f"{ours['id']}/{key}", "parent-id": ours["id"], "workflow": name, "last-error": None}
         try:
-            return await Scope(self.host, entrance, entrance.enter(run=theirs), self.deeper(), self.deadline).run(
-                f"{key}>"
-            )
+            return await Scope(self.host, entrance, entrance.enter(run=theirs), self.deeper(), self.deadline).run(path)
         except Failure as failure:
             raise failure.within(name, in_cause=True) from None
 

@@ -6,6 +6,7 @@ from engine.errors import shorten
 from engine.runs.entrance import Entrance, rendered
 from engine.steps.kind import Control, Outputs
 from engine.values import Table, Value
+from engine.workflow.addresses import path_into
 from engine.workflow.spec import Name
 from engine.workflow.templates import Template, Tree
 
@@ -37,7 +38,7 @@ class Run(Control):
         entrance = Entrance(program, scope.fields, given, scope.from_columns, scope.host.constants)
         if program.workflow.batch.approval:
             await scope.host.admit(program, key, scope.deadline)
-        return await scope.call(entrance, key)
+        return await scope.call(entrance, key, path_into(key, None if self.workflow.constant else program.name))
 
 
 def _abridged(value: Value) -> Value:

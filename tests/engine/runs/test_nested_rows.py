@@ -100,3 +100,14 @@ async def test_a_corrected_cell_that_a_half_done_sub_workflow_used_is_told(desk,
     assert desk.paths() == ["/charge", "/tell"]
     rows[1][column] = "other"
     assert (await desk.prepare("w", rows)).batches[0].forecast.changed == told
+
+
+async def test_a_corrected_cell_that_chooses_another_sub_workflow_skips_none_of_its_steps(desk, api):
+    api.script(200, 400, 200)
+    desk.workflow("w", 'steps: [{run: {workflow: "{{plan}}"}}]')
+    desk.workflow("free", TWO_STEPS)
+    desk.workflow("pro", TWO_STEPS.replace("path: /", "path: /pro-"))
+    rows = await downloaded(desk, await desk.run("w", [["plan", "id", "name"], ["free", 1, "a"]]))
+    rows[1][0] = "pro"
+    assert counts(await desk.run("w", rows)) == {"succeeded": 1}
+    assert desk.paths() == ["/charge", "/tell", "/pro-charge", "/pro-tell"]
