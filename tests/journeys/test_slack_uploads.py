@@ -18,8 +18,10 @@ def test_upload_start_counts_workbook_and_retry(home, api, office):
     assert office.wait_message(office.ops, "Ask them").only_for == office.gus
     assert not api.requests
 
-    for label in ("Start", "Start", "Try 3 rows"):
-        office.click(office.ben, stale, label)
+    for _ in range(2):
+        office.click(office.ben, stale, "Start")
+    api.wait_for(1)  # clicks are served side by side, so of two different buttons either could win
+    office.click(office.ben, stale, "Try 3 rows")
     closing = office.with_button(office.ops, "Retry failed", f"<@{office.ben}>", "4 succeeded", "1 failed", "closed")
     assert [row["Rowcall Status"] for row in rows_of(office.wait_file(office.ops))].count("succeeded") == 4
     assert [message.thread_ts for message in office.said(office.ops) if message.files] == [closing.ts]
