@@ -12,6 +12,11 @@ from typing import Any
 
 Row = Sequence[Any]
 _MOST_ROWS = 512
+_MOST_ROWS_COUNTED_EXACTLY = 32
+
+# With no adapter, sqlite3 searches for one at every blob and NULL, which costs more than storing the value does.
+sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(type(None), lambda _: None)
 
 
 class Bulk:
@@ -26,8 +31,8 @@ class Bulk:
     def run(self, db: sqlite3.Connection, rows: Sequence[Row]) -> None:
         done = 0
         while done < len(rows):
-            # Powers of two keep the number of prepared statements small.
-            count = min(_MOST_ROWS, 1 << (len(rows) - done).bit_length() - 1)
+            if (count := len(rows) - done) > _MOST_ROWS_COUNTED_EXACTLY:
+                count = min(_MOST_ROWS, 1 << count.bit_length() - 1)  # which keeps prepared statements few
             values = list(itertools.chain.from_iterable(rows[done : done + count]))
             statement = _spelled_out(self.sql, count, len(rows[0]))
             try:

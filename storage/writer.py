@@ -20,6 +20,8 @@ Job = Callable[[sqlite3.Connection], Any]
 _LINGER = 0.05  # how long writes that nobody waits for may wait for a commit to ride with
 _GATHERING = (0.003, 0.01)  # seconds: about as long as a commit takes, within these bounds
 _COMMITS_BETWEEN_GATHERINGS = 5
+_LONGEST_BUSY_GATHERING = 0.015
+_BUSY = 0.6  # the share of its time that the event loop works
 _MOST_UNHURRIED_ROWS = 2000
 _MOST_QUEUED_ROWS = 10_000
 _MOST_QUEUED_BYTES = 8_000_000
@@ -78,6 +80,7 @@ class Writer:
         self._due = asyncio.Event()
         self._syncs: deque[float] = deque(maxlen=8)  # how long the last commits that steps waited for took
         self._expected = 0  # while gathering, how many waiters make the next commit due
+        self._gathering: asyncio.TimerHandle
         self._commits_without_gathering = 0
         self._task = asyncio.create_task(self._commit_for_ever())
 
@@ -153,15 +156,21 @@ class Writer:
         self._expected = len(released.waiters) + len(self._group.waiters)
         self._due.clear()
         shortest, longest = _GATHERING
-        timer = self._loop.call_later(min(max(shortest, min(self._syncs)), longest), self._give_up_gathering)
+        self._keep_gathering(min(max(shortest, min(self._syncs)), longest), _LONGEST_BUSY_GATHERING)
         await self._due.wait()
-        timer.cancel()
+        self._gathering.cancel()
         self._expected = 0
 
-    def _give_up_gathering(self) -> None:
-        """The steps take longer than a commit does, so waiting for them only holds the others up."""
-        self._commits_without_gathering = _COMMITS_BETWEEN_GATHERINGS
-        self._due.set()
+    def _keep_gathering(self, seconds: float, left: float) -> None:
+        self._gathering = self._loop.call_later(seconds, self._gather_or_give_up, seconds, left, time.thread_time())
+
+    def _gather_or_give_up(self, seconds: float, left: float, work_before: float) -> None:
+        """Waiting costs nothing while the loop has its hands full. Otherwise it only holds the others up."""
+        if left >= 2 * seconds and time.thread_time() - work_before > _BUSY * seconds:
+            self._keep_gathering(seconds, left - seconds)
+        else:
+            self._commits_without_gathering = _COMMITS_BETWEEN_GATHERINGS
+            self._due.set()
 
     async def _commit(self, group: _Group) -> list[tuple[Any, Exception | None]]:
         """Tries until it works. Meanwhile no intent is on disk, so no effect leaves."""
