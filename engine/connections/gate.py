@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Awaitable
 
 MOST_THROTTLED_SECONDS = 15 * 60
 _TIMER_SLACK = 0.003  # timers are a little late, and a high rate must be allowed to catch that up
@@ -25,6 +26,17 @@ class Gate:
     def is_open(self) -> bool:
         """Whether a step may pass without `enter`."""
         return not self.has_limits and (not self._closed_until or self._closed_until <= time.monotonic())
+
+    @property
+    def has_room(self) -> bool:
+        """Whether it has only a cap, and `take_place` would not wait."""
+        if self._window or self._places is None or self._closed_until > time.monotonic():
+            return False
+        return not self._places.locked()
+
+    def take_place(self) -> Awaitable[object]:
+        assert self._places
+        return self._places.acquire()
 
     async def enter(self) -> None:
         """Waits for a place and a turn. Calls are spread evenly, so the rate holds in the first second too."""

@@ -165,11 +165,12 @@ class Performance:
         host, entry, manner = self._host, self._entry, self._manner
         gate = manner.gate
         entered = not gate.is_open
+        waited = entered and not gate.has_room
         if entered:
-            await host.live.unless_halted(gate.enter(), deadline)
+            await (host.live.unless_halted(gate.enter(), deadline) if waited else gate.take_place())
         try:
             perform = await self._queue(deadline) if manner.queues else None
-            if entered or perform:
+            if waited or perform:
                 host.check(deadline)
             if manner.needs_intent:
                 if manner.keyed:
@@ -177,7 +178,7 @@ class Performance:
                 entry.state, entry.effect, entry.ended = "sending", manner.effect, time.time()
                 host.journal.write(self._step_key, entry)
                 await host.writer.durable()
-            if entered:
+            if waited:
                 await self._pace()
             assert entry.request is not None
             entry.tries += 1

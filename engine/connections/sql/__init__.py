@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,7 +83,7 @@ class SqlConnection(Connection):
             raise ValueError("Teradata cannot enforce read-only. Leave it out, and grant the user only SELECT")
         return self
 
-    @property
+    @functools.cached_property
     def driver(self) -> Driver:
         return _DRIVERS[self.url.partition(":")[0]]
 

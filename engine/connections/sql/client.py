@@ -13,6 +13,7 @@ from engine.connections.sql.dialects import Dialect, Session, Trouble
 from engine.connections.sql.results import Result
 from engine.connections.sql.sqlite import Sqlite
 from engine.connections.sql.transaction import Transaction, Work
+from engine.connections.time_limits import TimeLimit, TimeLimits
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
 from engine.secrets import Secrets
 from engine.settings import Settings
@@ -29,12 +30,18 @@ class _Pool:
     places: asyncio.Semaphore
     idle: list[Session] = field(default_factory=list)
 
+    def fresh_session(self) -> Session | None:
+        """The last one used, since all the others have been idle for longer."""
+        is_fresh = self.idle and time.monotonic() - self.idle[-1].last_used < _IDLE_SECONDS
+        return self.idle.pop() if is_fresh else None
+
 
 class SqlClient:
     def __init__(self, name: str, dialect: Dialect, secrets: Secrets, read_only: bool = False, size: int = 1) -> None:
         self._name, self._dialect, self._secrets = name, dialect, secrets
         self._read_only = read_only
         self._pools = {reading: _Pool(asyncio.Semaphore(size)) for reading in (False, True)}
+        self._limits = TimeLimits()
 
     @classmethod
     def of(cls, name: str, connection: SqlConnection, settings: Settings) -> Self:
@@ -46,8 +53,8 @@ class SqlClient:
             size = connection.concurrency or 20  # servers allow about 100 in all
         return cls(name, dialect, settings.secrets, connection.read_only, size)
 
-    async def run(self, work: Work, *, timeout: float, read_only: bool) -> Result:
-        return await self.transact(
+    def run(self, work: Work, *, timeout: float, read_only: bool) -> Awaitable[Result]:
+        return self.transact(
             lambda transaction: transaction.run(work), timeout=timeout, read_only=read_only, writing=work.is_writing
         )
 
@@ -57,17 +64,21 @@ class SqlClient:
         """Commits all of the work or none. `work` is called again after a try that surely did nothing."""
         read_only = read_only or self._read_only
         pool = self._pools[read_only]
-        transaction, delay = None, "was busy with other rows"
+        transaction, delay, has_place = None, "was busy with other rows", False
         try:
-            async with asyncio.timeout(timeout) as limit, pool.places:
-                deadline, delay = limit.when(), "did not answer"
+            with TimeLimit(self._limits, timeout) as limit:
+                has_place = await pool.places.acquire()
+                deadline, delay = limit.at, "did not answer"
                 while True:
-                    session = await self._session(pool, read_only)
+                    session = pool.fresh_session() or await self._connect(pool, read_only)
                     transaction = Transaction(self._dialect, session, self._secrets)
                     try:
                         session.begin(writing and not read_only)
                         outcome = await work(transaction)
-                        await (session.commit() if read_only else _commit(transaction, limit))
+                        if not read_only:
+                            limit.at = max(limit.at, time.monotonic() + _COMMIT_SECONDS)
+                            transaction.committing = True
+                        await session.commit()
                     except BaseException as error:
                         await _drop(session)  # which rolls back, and leaves nothing behind for the next row
                         if not isinstance(error, Exception):
@@ -77,7 +88,7 @@ class SqlClient:
                             await _drop_idle(pool)  # the server has restarted, or dropped its idle connections
                         elif trouble == "locked" and isinstance(failure, NotDone):
                             transaction, delay = None, "was locked by another program"
-                            limit.reschedule(deadline)  # without the grace that COMMIT was given
+                            limit.move(deadline)  # without the grace that COMMIT was given
                             await asyncio.sleep(0.02)
                         else:
                             raise failure from None
@@ -92,6 +103,9 @@ class SqlClient:
                 f"{self._name} {delay} until the time ran out, and nothing was changed. "
                 "If it needs longer, raise the step's `timeout`"
             ) from None
+        finally:
+            if has_place:
+                pool.places.release()
 
     async def probe(self) -> str:
         version = await self.transact(
@@ -100,14 +114,12 @@ class SqlClient:
         return f"{version} answered"
 
     async def close(self) -> None:
+        self._limits.close()
         for pool in self._pools.values():
             await _drop_idle(pool)
 
-    async def _session(self, pool: _Pool, read_only: bool) -> Session:
-        while pool.idle:
-            if time.monotonic() - (session := pool.idle.pop()).last_used < _IDLE_SECONDS:
-                return session
-            await _drop(session)
+    async def _connect(self, pool: _Pool, read_only: bool) -> Session:
+        await _drop_idle(pool)
         try:
             return await self._dialect.connect(read_only)
         except RowcallError:
@@ -152,12 +164,6 @@ def _server(connection: SqlConnection) -> Dialect:
     from engine.connections.sql.teradata import Teradata
 
     return Teradata(connection.url)
-
-
-async def _commit(transaction: Transaction, limit: asyncio.Timeout) -> None:
-    if (least := asyncio.get_running_loop().time() + _COMMIT_SECONDS) > (limit.when() or least):
-        limit.reschedule(least)
-    await transaction.commit()
 
 
 async def _drop(session: Session) -> None:

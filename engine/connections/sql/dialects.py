@@ -77,7 +77,7 @@ class Session:
     async def version(self) -> str:
         return str((await self.rows("select version()"))[0][0])
 
-    async def commit(self) -> None:
+    def commit(self) -> Awaitable[None]:
         raise NotImplementedError
 
     async def drop(self) -> None:

@@ -1,7 +1,7 @@
 """MySQL and MariaDB, through aiomysql."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any
 
 import aiomysql
@@ -62,8 +62,9 @@ class MySqlSession(Session):
         version = await super().version()
         return f"{'MariaDB' if 'MariaDB' in version else 'MySQL'} {version.partition('-')[0]}"
 
-    async def commit(self) -> None:
-        await self._db.commit()
+    def commit(self) -> Awaitable[None]:
+        committing: Awaitable[None] = self._db.commit()
+        return committing
 
     async def drop(self) -> None:
         self._db.close()

@@ -1,10 +1,8 @@
 """PostgreSQL, through psycopg."""
 
-import asyncio
-import contextlib
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any
 
 import psycopg
@@ -13,20 +11,13 @@ from sqlalchemy import make_url
 
 from engine.connections.exact_json import json_in
 from engine.connections.sql.dialects import Dialect, Reply, Session, Trouble
+from engine.connections.sql.postgres_socket import WatchedConnection
 from engine.connections.sql.results import PAGE_ROWS
 from engine.connections.sql.text import NOTHING
 
 
-class _Connection(psycopg.AsyncConnection[Any]):
-    async def cancel_safe(self, *, timeout: float = 30) -> None:
-        """psycopg calls this when a step's time runs out, and would then wait for ever for a silent server."""
-        with contextlib.suppress(psycopg.Error):
-            await super().cancel_safe(timeout=1)
-        raise asyncio.CancelledError
-
-
 class PostgresSession(Session):
-    def __init__(self, db: _Connection) -> None:
+    def __init__(self, db: WatchedConnection) -> None:
         self._db, self._cursor = db, db.cursor()
         self._fetch = functools.partial(self._cursor.fetchmany, PAGE_ROWS)
 
@@ -60,8 +51,8 @@ class PostgresSession(Session):
     async def version(self) -> str:
         return " ".join((await super().version()).split()[:2])
 
-    async def commit(self) -> None:
-        await self._db.commit()
+    def commit(self) -> Awaitable[None]:
+        return self._db.commit()
 
     async def drop(self) -> None:
         await self._db.close()
@@ -79,7 +70,7 @@ class Postgres(Dialect):
 
     async def connect(self, read_only: bool) -> Session:
         # A prepared statement fails once its table changes, and behind some connection poolers.
-        db = await _Connection.connect(prepare_threshold=None, **self._options)
+        db = await WatchedConnection.connect(prepare_threshold=None, **self._options)
         set_json_loads(json_in, db)  # which keeps decimals exact
         if read_only:
             await db.set_read_only(True)

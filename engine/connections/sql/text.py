@@ -38,7 +38,7 @@ _STEERS_SESSION = re.compile(
 _CHANGES = frozenset({"insert", "update", "delete", "merge", "into"})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Statement:
     text: str
     code: str

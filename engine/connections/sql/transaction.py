@@ -28,7 +28,10 @@ class Work:
 
     @property
     def is_writing(self) -> bool:
-        return self.into is not None or not all(statement.is_query for statement, _, _ in self.statements)
+        for statement, _, _ in self.statements:
+            if not statement.is_query:
+                return True
+        return self.into is not None
 
 
 class Transaction:
@@ -40,7 +43,12 @@ class Transaction:
         self.partly_committed = False
         """Something may have committed, so any failure leaves doubt."""
 
-    async def run(self, work: Work) -> Result:
+    def run(self, work: Work) -> Awaitable[Result]:
+        if len(work.statements) == 1 and work.into is None:
+            return self._send(work.statements[0], work.save)
+        return self._run_in_turn(work)
+
+    async def _run_in_turn(self, work: Work) -> Result:
         *earlier, last = work.statements
         for bound in earlier:
             await self._send(bound, None)
@@ -73,10 +81,6 @@ class Transaction:
         self.committing, self.partly_committed = False, True
         return outcome
 
-    async def commit(self) -> None:
-        self.committing = True
-        await self.session.commit()
-
     async def _fill(self, name: str, query: Bound, *, replace: bool) -> Result:
         """Puts the query's rows into a table, matching columns by name. A table that exists keeps its definition."""
         dialect, session = self.dialect, self.session
@@ -101,14 +105,14 @@ class Transaction:
         statement, names, values = bound
         dialect, session = self.dialect, self.session
         sql, parameters = before + dialect.native(statement, names), [*map(dialect.bound, values)]
-
-        async def send() -> Result:
-            execute = session.stream if save and statement.is_query else session.execute
-            return await self.result(await execute(sql, parameters), save)
-
+        execute = session.stream if save and statement.is_query else session.execute
         if dialect.commits_by_itself(statement):
+
+            async def send() -> Result:
+                return await self.result(await execute(sql, parameters), save)
+
             result = await self.may_commit(send, as_it_goes=statement.verb == "call")
         else:
-            result = await send()
+            result = await self.result(await execute(sql, parameters), save)
         self._has_work |= not statement.is_query
         return result
