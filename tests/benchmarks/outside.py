@@ -95,7 +95,7 @@ def _serving(system, concurrency):
         worker = {"sqlite": _sqlite, "postgresql": _postgresql, "mysql": _mysql}[system]
         yield (
             SQL,
-            f'kind = "sql"\nurl = "{server.url()}"\nconcurrency = {concurrency}',
+            f'kind = "sql"\nurl = "{server.url()}{server.without_tls}"\nconcurrency = {concurrency}',
             lambda rows: worker(server, rows),
         )
 

@@ -2,16 +2,19 @@
 
 import contextlib
 import functools
+import os
 import signal
 import sqlite3
 import uuid
 from pathlib import Path
 
 import pytest
+import trustme
 
 from tests.servers.programs import Workplace, free_port, program
 
 PASSWORD = "db-pass-77"
+AUTHORITY = trustme.CA()
 
 
 class Database:
@@ -35,7 +38,7 @@ class Database:
 
 
 class Sqlite(Database):
-    kind = "sqlite"
+    kind, without_tls = "sqlite", ""
 
     def url(self):
         return f"sqlite:///{self.name}"
@@ -45,7 +48,7 @@ class Sqlite(Database):
 
 
 class Postgres(Database):
-    kind = "postgresql"
+    kind, without_tls = "postgresql", "?sslmode=disable"
 
     def connect(self):
         import psycopg
@@ -54,7 +57,7 @@ class Postgres(Database):
 
 
 class MySql(Database):
-    kind = "mysql"
+    kind, without_tls = "mysql", "?ssl-mode=DISABLED"
 
     def connect(self):
         import pymysql
@@ -63,23 +66,35 @@ class MySql(Database):
         return pymysql.connect(**address, user="app", password=PASSWORD, autocommit=True)
 
 
-def database(kind, folder):
+def database(kind, folder, *, tls=False):
+    """With `tls`, on a server that also offers it, as 127.0.0.1 by the word of AUTHORITY."""
     if kind == "sqlite":
         (file := folder / "test.db").touch()
         return Sqlite(file)
-    return {"postgresql": _postgres, "mysql": _mysql}[kind]().another()
+    return {"postgresql": _postgres, "mysql": _mysql}[kind](tls).another()
+
+
+def _certificate(place):
+    """Also the server's key, and the authority that it trusts."""
+    AUTHORITY.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(file := place.path / "server.pem")
+    AUTHORITY.cert_pem.write_to_path(file, append=True)
+    file.chmod(0o600)
+    os.chown(file, place.path.stat().st_uid, -1)
+    return file
 
 
 @functools.cache
-def _postgres():
+def _postgres(tls):
     pytest.importorskip("psycopg", reason="needs the extra `postgres`")
     initdb = program("initdb", also_in=Path("/usr/lib/postgresql").glob("*/bin"), package="PostgreSQL").resolve()
     place, server = Workplace(), Postgres("postgres", free_port())
     (place.path / "password").write_text(PASSWORD)
     (place.path / "password").chmod(0o644)
     place.run(initdb, "-N", "-D", "data", "-U", "app", "-A", "scram-sha-256", "--pwfile=password", "-E", "UTF8")
+    pem = _certificate(place)
     place.serve(
         *(initdb.with_name("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(server.port), "-k", ""),
+        *(["--ssl=on", f"--ssl_cert_file={pem}", f"--ssl_key_file={pem}"] if tls else []),
         answers=lambda: server.query("select 1"),
         stop=signal.SIGQUIT,
     )
@@ -87,7 +102,7 @@ def _postgres():
 
 
 @functools.cache
-def _mysql():
+def _mysql(tls):
     """MySQL or MariaDB, whichever comes first on the PATH."""
     pytest.importorskip("aiomysql", reason="needs the extra `mysql`")
     daemon = program("mariadbd", "mysqld", also_in=["/usr/sbin"], package="MariaDB or MySQL").resolve()
@@ -101,9 +116,11 @@ def _mysql():
         options.append("--mysqlx=OFF")
     first.write_text(f"create user app identified by '{PASSWORD}';\ngrant all on *.* to app;\n")
     first.chmod(0o644)
+    pem = _certificate(place)
     place.serve(
         *(daemon, *options, "--bind-address=127.0.0.1", f"--port={server.port}", f"--socket={place.path}/socket"),
         f"--init-file={first}",
+        *([f"--ssl-{part}={pem}" for part in ("cert", "key", "ca")] if tls else ["--tls-version="]),
         answers=lambda: server.query("select 1"),
         stop=signal.SIGKILL,
     )

@@ -23,6 +23,7 @@ _COMMIT_SECONDS = 5
 """COMMIT gets at least this long, since giving up on it puts the row in doubt."""
 _IDLE_SECONDS = 60
 """Firewalls forget idle connections without telling either end."""
+_MAY_HAVE_KEPT = "a table without transactions, such as MyISAM, may have kept the change"
 
 
 @dataclass
@@ -63,7 +64,7 @@ class SqlClient:
     ) -> _T:
         """Commits all of the work or none. `work` is called again after a try that surely did nothing."""
         read_only = read_only or self._read_only
-        pool = self._pools[read_only]
+        writing, pool = writing and not read_only, self._pools[read_only]
         transaction, delay, has_place = None, "was busy with other rows", False
         try:
             with TimeLimit(self._limits, timeout) as limit:
@@ -73,10 +74,11 @@ class SqlClient:
                     session = pool.fresh_session() or await self._connect(pool, read_only)
                     transaction = Transaction(self._dialect, session, self._secrets)
                     try:
-                        session.begin(writing and not read_only)
-                        outcome = await work(transaction)
+                        session.begin(writing)
+                        can_undo = not writing or await self._dialect.undoes_all(session)
+                        outcome = await (work(transaction) if can_undo else transaction.without_undo(work))
                         if not read_only:
-                            limit.at = max(limit.at, time.monotonic() + _COMMIT_SECONDS)
+                            limit.move(max(limit.at, time.monotonic() + _COMMIT_SECONDS))
                             transaction.committing = True
                         await session.commit()
                     except BaseException as error:
@@ -99,6 +101,8 @@ class SqlClient:
         except TimeoutError:
             if transaction and (transaction.committing or transaction.partly_committed):
                 raise InDoubt(f"{self._name} did not say in time whether it committed") from None
+            if transaction and transaction.partly_kept:
+                raise InDoubt(f"{self._name} did not answer in time, and {_MAY_HAVE_KEPT}") from None
             raise NotDone(
                 f"{self._name} {delay} until the time ran out, and nothing was changed. "
                 "If it needs longer, raise the step's `timeout`"
@@ -140,6 +144,8 @@ class SqlClient:
         kind: type[RowcallError]
         if transaction.partly_committed:
             kind, heading = InDoubt, f"{self._name} failed after part of the step may have committed"
+        elif transaction.partly_kept:
+            kind, heading = InDoubt, f"{self._name} failed, and {_MAY_HAVE_KEPT}"
         elif isinstance(error, RowcallError):
             return "refused", error
         elif trouble == "lost" and transaction.committing:

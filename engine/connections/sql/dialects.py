@@ -68,6 +68,10 @@ class Session:
     async def is_uncommitted_since_mark(self) -> bool:
         return False
 
+    async def rolls_back_whole(self) -> bool:
+        """Rolls back, and says whether that undid every change."""
+        raise NotImplementedError
+
     async def has_table(self, name: str) -> bool:
         raise NotImplementedError
 
@@ -132,6 +136,10 @@ class Dialect(Spelling):
 
     async def connect(self, read_only: bool) -> Session:
         raise NotImplementedError
+
+    async def undoes_all(self, session: Session) -> bool:
+        """Whether a transaction that never commits is sure to leave nothing behind."""
+        return True
 
     def commits_by_itself(self, statement: Statement) -> bool:
         return False

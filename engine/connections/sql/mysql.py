@@ -1,6 +1,8 @@
 """MySQL and MariaDB, through aiomysql."""
 
+import asyncio
 import functools
+import time
 from collections.abc import Awaitable, Sequence
 from typing import Any
 
@@ -8,21 +10,31 @@ import aiomysql
 from sqlalchemy import make_url
 
 from engine.connections.sql.dialects import Dialect, Reply, Session, Trouble
+from engine.connections.sql.mysql_tls import GuardedConnection, Tls, is_tls_option
 from engine.connections.sql.results import PAGE_ROWS
 from engine.connections.sql.text import Statement
+from engine.errors import CredentialsRefused
 
 _COUNT_MATCHED_ROWS = 2  # as other databases do, rather than only those whose values changed
 _TRANSACTIONAL = frozenset(
     {"select", "insert", "update", "delete", "replace", "with", "values", "table", "set", "do", "show"}
     | {"explain", "describe", "desc", "savepoint", "release", "rollback"}
 )
+_TABLE_WITHOUT_TRANSACTIONS = """
+    select 1 from information_schema.tables
+    where table_schema not in ('mysql', 'information_schema', 'performance_schema', 'sys')
+    and engine in (select engine from information_schema.engines where transactions = 'NO') limit 1"""
+_SECONDS_BETWEEN_SURVEYS = 60
 
 
 class _Cursor(aiomysql.SSCursor):  # type: ignore[misc]
     """Reads rows only as they are asked for."""
 
+    was_warned = False
+
     async def _show_warnings(self, conn: Any) -> None:
         """aiomysql would print the server's warnings, and the cells in them."""
+        self.was_warned = True
 
 
 class MySqlSession(Session):
@@ -53,6 +65,15 @@ class MySqlSession(Session):
             return False
         return True
 
+    async def rolls_back_whole(self) -> bool:
+        try:
+            await self.finish()
+            self._cursor.was_warned = False
+            await self.execute("rollback")
+        except aiomysql.Error:
+            return False
+        return not self._cursor.was_warned
+
     async def has_table(self, name: str) -> bool:
         schema, _, table = name.rpartition(".")
         named = "table_schema = coalesce(%s, database()) and table_name = %s"
@@ -77,12 +98,31 @@ class MySql(Dialect):
     def __init__(self, url: str) -> None:
         super().__init__()
         address = make_url(url).set(drivername="mysql+aiomysql")
+        self._query = address.query
+        address = address.difference_update_query(filter(is_tls_option, address.query))
         _, options = address.get_dialect()().create_connect_args(address)
         self._options = {"charset": "utf8mb4", **options, "client_flag": _COUNT_MATCHED_ROWS, "autocommit": False}
+        self._undoes_all, self._survey_due, self._surveying = False, 0.0, asyncio.Lock()
+
+    @functools.cached_property
+    def _tls(self) -> Tls:
+        try:
+            return Tls.of(self._query)
+        except (ValueError, OSError) as error:
+            raise CredentialsRefused(f"An admin must mend the ssl options of a mysql:// url: {error}") from None
 
     async def connect(self, read_only: bool) -> Session:
         guard = {"init_command": "set session transaction read only"} if read_only else {}
-        return MySqlSession(await aiomysql.connect(**self._options | guard))
+        return MySqlSession(await GuardedConnection(self._tls, **self._options | guard).opened())
+
+    async def undoes_all(self, session: Session) -> bool:
+        """Any table counts, since a view, trigger or procedure can reach one that the statement does not name."""
+        if time.monotonic() >= self._survey_due:
+            async with self._surveying:
+                if time.monotonic() >= self._survey_due:
+                    self._undoes_all = not await session.rows(_TABLE_WITHOUT_TRANSACTIONS)
+                    self._survey_due = time.monotonic() + _SECONDS_BETWEEN_SURVEYS
+        return self._undoes_all
 
     def commits_by_itself(self, statement: Statement) -> bool:
         return statement.verb not in _TRANSACTIONAL and statement.tokens[1:2] != ["temporary"]
@@ -91,6 +131,8 @@ class MySql(Dialect):
         code, said = error.args if len(error.args) == 2 and isinstance(error.args[0], int) else (0, str(error))
         if isinstance(error, OSError):
             return "lost", said
+        if code == 2003 and error.__cause__:  # "Can't connect", with no reason
+            return "lost", f"{said}: {error.__cause__}"
         if code == 0 and type(error).__name__ not in ("InterfaceError", "InternalError", "OperationalError"):
             return "refused", said  # a value that the driver could not send
         if code in (1044, 1045, 1698, 1862, 3118):

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from engine.connections.sql.dialects import Dialect, Reply, Session
 from engine.connections.sql.results import Result, Save, saved
@@ -42,6 +42,8 @@ class Transaction:
         """What is on its way commits, so a lost reply leaves doubt."""
         self.partly_committed = False
         """Something may have committed, so any failure leaves doubt."""
+        self.partly_kept = False
+        """A table that cannot undo may have been changed, so any failure leaves doubt."""
 
     def run(self, work: Work) -> Awaitable[Result]:
         if len(work.statements) == 1 and work.into is None:
@@ -80,6 +82,18 @@ class Transaction:
             raise
         self.committing, self.partly_committed = False, True
         return outcome
+
+    async def without_undo(self, work: Callable[[Self], Awaitable[_T]]) -> _T:
+        """Does the work in a database where some tables keep a change at once."""
+        await self.session.mark()
+        self.partly_kept = True
+        try:
+            return await work(self)
+        except Exception as error:
+            # After a deadlock the server has already rolled back, and can no longer say what stayed.
+            if self.dialect.trouble(error)[0] == "refused" and await self.session.rolls_back_whole():
+                self.partly_kept = False
+            raise
 
     async def _fill(self, name: str, query: Bound, *, replace: bool) -> Result:
         """Puts the query's rows into a table, matching columns by name. A table that exists keeps its definition."""

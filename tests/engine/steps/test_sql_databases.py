@@ -5,6 +5,7 @@ import datetime as dt
 import random
 from decimal import Decimal
 
+import psutil
 import pytest
 
 from engine.connections.sql import results as sql_results
@@ -15,6 +16,7 @@ from tests.servers.databases import PASSWORD, database
 from tests.servers.proxy import Proxy
 
 on_servers = pytest.mark.parametrize("db", ["postgresql", "mysql"], indirect=True)
+on_mysql = pytest.mark.parametrize("db", ["mysql"], indirect=True)
 TEN = " union all ".join(f"select {n} as i" for n in range(10))
 TEN_THOUSAND = f"with t as ({TEN}) select a.i * 1000 + b.i * 100 + c.i * 10 + d.i as i from t a, t b, t c, t d"
 NOTE_ROW = """
@@ -55,7 +57,7 @@ def db(request, bench):
 @pytest.fixture
 async def proxy(db, bench, desk):
     async with Proxy(db.port) as proxy:
-        plain = db.url(proxy.port) + ("?sslmode=disable" if db.kind == "postgresql" else "")
+        plain = db.url(proxy.port) + db.without_tls
         bench.configure(shop_at(plain))
         desk.configure(rest=shop_at(plain))
         desk.workflow("note", NOTE_ROW)
@@ -192,8 +194,64 @@ async def test_a_commit_that_is_never_answered_is_in_doubt(bench, db, proxy, mon
         await bench.perform(sql("insert into notes values ('a')"), timeout=2)
 
 
-@pytest.mark.parametrize("db", ["mysql"], indirect=True)
+@on_mysql
 async def test_mysql_commits_at_a_definition_so_a_later_failure_is_in_doubt(bench, db):
     with pytest.raises(InDoubt, match="may have committed"):
         await bench.perform(sql(["insert into notes values ('a')", "create table sales (a int)"]))
     assert db.query("select * from notes") == [("a",)]
+
+
+@pytest.fixture
+def myisam(db):
+    db.query("alter table notes engine = MyISAM")
+    yield
+    db.query("drop table notes")  # the other tests' databases are on the same server
+
+
+@on_mysql
+@pytest.mark.parametrize("fault", ["lose", "silent"])
+async def test_a_table_without_transactions_is_never_written_twice(desk, db, myisam, proxy, fault):
+    desk.workflow("note", NOTE_ROW.rstrip() + "\n        timeout: 2s")
+    proxy.at("insert", fault)
+    run = await desk.run("note", numbered(3), concurrency=1)
+    assert counts(run) == {"succeeded": 2, "unknown": 1} and "MyISAM" in repr(run)
+    notes = db.query("select * from notes")
+    assert len(notes) == len(set(notes)) == 3
+
+
+@on_mysql
+async def test_a_refusal_is_in_doubt_only_if_such_a_table_kept_something(bench, db, myisam, proxy):
+    taken = "insert into sales values ('north', 1)"
+    with pytest.raises(StepFailed, match="Duplicate"):
+        await bench.perform(sql(["insert into sales values ('east', 1)", taken]))
+    with pytest.raises(InDoubt, match="may have kept"):
+        await bench.perform(sql(["insert into notes values ('a')", taken]))
+    await bench.perform(sql("insert into notes values ('b')"))
+    proxy.hang_up()  # on an idle connection, which leaves no doubt
+    await bench.perform(sql("insert into notes values ('c')"))
+    assert db.query("select * from notes") == [("a",), ("b",), ("c",)]
+    assert len(db.query("select * from sales")) == 2
+
+
+@on_servers
+async def test_a_value_larger_than_the_sockets_buffers(bench, db):
+    step = sql("select length({{a}}) + length({{a}}) + length({{a}}) + length({{a}})")
+    assert (await bench.perform(step, {"a": "x" * 3_000_000}))["value"] == 12_000_000
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+async def test_a_statement_whose_time_is_up_is_stopped_and_lets_go_of_its_locks(bench, db):
+    with pytest.raises(NotDone, match="nothing was changed"):
+        await bench.perform(sql(["update sales set n = 0", "do 'begin perform pg_sleep(600); end'"]), timeout=1)
+    assert (await bench.perform(sql("update sales set n = n + 1 where n > 0")))["count"] == 2
+
+
+@on_servers
+async def test_dropped_connections_leave_no_socket_open(bench, db):
+    async def sockets_after_failures(count):
+        for _ in range(count):
+            with pytest.raises(StepFailed):
+                await bench.perform(sql("select * from absent"))
+        return psutil.Process().num_fds()
+
+    assert await sockets_after_failures(1) + 5 > await sockets_after_failures(20)
