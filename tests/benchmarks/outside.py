@@ -1,7 +1,7 @@
 """`sql` and `email` batches beside a bare loop on the same driver: python -m tests.benchmarks.outside [SYSTEM…]
 
 Both sides send one transaction or one mail for each row, at the same concurrency, to a server on this machine with
-its default durability. The bare loop records nothing.
+its default durability and without TLS. The bare loop records nothing.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from tests.servers.programs import free_port
 
 SYSTEMS = ("sqlite", "postgresql", "mysql", "email")
 ROWS = 30_000
+ROUNDS = 7  # a server on the same cores makes single rounds differ by a tenth
 CONCURRENCIES = (10, 90)  # a batch's default, and about as many connections as the servers allow
 INSERT = "INSERT INTO people VALUES (%s, %s)"
 SQL = "steps: [sql: {connection: store, query: '%s'}]" % (INSERT % ("{{id}}", "{{name}}"))
@@ -109,7 +110,7 @@ async def _compare(system, count, concurrency, workflow, connection, worker):
         yield
         spans.append((time.perf_counter() - began[0], time.process_time() - began[1]))
 
-    for _ in range(3):
+    for _ in range(ROUNDS):
         rows = ((str(row), f"Person {row}") for row in range(count))
         with timed():
             await asyncio.gather(*(worker(rows) for _ in range(concurrency)))
@@ -138,7 +139,7 @@ def main():
     parser.add_argument("systems", nargs="*", metavar="SYSTEM", help=f"by default all of: {', '.join(SYSTEMS)}")
     parser.add_argument("--rows", type=int, default=ROWS)
     options = parser.parse_args()
-    print("Medians of three. The µs are processor time for a row in the sending process.")
+    print(f"Medians of {ROUNDS}. The µs are processor time for a row in the sending process.")
     line("system", "bare rows/s", "rows/s", "of bare", "bare µs", "µs")
     for system, concurrency in itertools.product(options.systems or SYSTEMS, CONCURRENCIES):
         rows = options.rows // (1 if system in ("postgresql", "mysql") else 10)  # the other two are far slower

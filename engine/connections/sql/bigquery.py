@@ -231,8 +231,8 @@ class BigQueryClient:
             return Result(found.num_dml_affected_rows or 0)
         rows = iter(found)
 
-        async def fetch() -> Sequence[Any]:
-            return await self._in_thread(lambda: [tuple(row) for row in itertools.islice(rows, PAGE_ROWS)])
+        async def fetch(count: int) -> Sequence[Any]:
+            return await self._in_thread(lambda: [tuple(row) for row in itertools.islice(rows, count)])
 
         return await saved([column.name for column in found.schema], fetch, work.save, self._settings.secrets)
 

@@ -4,11 +4,12 @@ Statements go straight to the driver, since a turn through SQLAlchemy costs a ro
 """
 
 import functools
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from engine.connections.exact_json import encode_json
+from engine.connections.sql.results import PAGE_ROWS, Fetch
 from engine.connections.sql.text import MARK, NAME, NOTHING, Statement
 from engine.values import Value
 
@@ -22,11 +23,10 @@ class Reply:
     """Rows changed."""
     headers: list[str] | None = None
     """None unless the statement returns rows."""
-    fetch: Callable[[], Awaitable[Sequence[Any]]] | None = None
-    """The next PAGE_ROWS rows."""
+    fetch: Fetch | None = None
 
     @classmethod
-    def of(cls, cursor: Any, fetch: Callable[[], Awaitable[Sequence[Any]]]) -> "Reply":
+    def of(cls, cursor: Any, fetch: Fetch) -> "Reply":
         if described := cursor.description:
             return cls(0, [column[0] for column in described], fetch)
         return cls(max(cursor.rowcount, 0))
@@ -50,7 +50,7 @@ class Session:
     async def rows(self, sql: str, parameters: Sequence[Any] = ()) -> Sequence[Any]:
         """All of a short result."""
         reply = await self.execute(sql, parameters)
-        rows = await reply.fetch() if reply.fetch else []
+        rows = await reply.fetch(PAGE_ROWS) if reply.fetch else []
         await self.finish()
         return rows
 

@@ -11,7 +11,6 @@ from sqlalchemy import make_url
 
 from engine.connections.sql.dialects import Dialect, Reply, Session, Trouble
 from engine.connections.sql.mysql_tls import GuardedConnection, Tls, is_tls_option
-from engine.connections.sql.results import PAGE_ROWS
 from engine.connections.sql.text import Statement
 from engine.errors import CredentialsRefused
 
@@ -40,18 +39,17 @@ class _Cursor(aiomysql.SSCursor):  # type: ignore[misc]
 class MySqlSession(Session):
     def __init__(self, db: Any) -> None:
         self._db, self._cursor = db, _Cursor(db)
-        self._fetch = functools.partial(self._cursor.fetchmany, PAGE_ROWS)
         self._has_results = False
 
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Reply:
         await self._cursor.execute(sql, tuple(parameters))
-        reply = Reply.of(self._cursor, self._fetch)
+        reply = Reply.of(self._cursor, self._cursor.fetchmany)
         self._has_results = reply.headers is not None
         return reply
 
     async def finish(self) -> None:
         while self._has_results:
-            while self._cursor.description and await self._fetch():
+            while self._cursor.description and await self._cursor.fetchone():
                 pass
             self._has_results = bool(await self._cursor.nextset())
 

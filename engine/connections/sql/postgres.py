@@ -1,6 +1,5 @@
 """PostgreSQL, through psycopg."""
 
-import functools
 import re
 from collections.abc import Awaitable, Sequence
 from typing import Any
@@ -12,17 +11,16 @@ from sqlalchemy import make_url
 from engine.connections.exact_json import json_in
 from engine.connections.sql.dialects import Dialect, Reply, Session, Trouble
 from engine.connections.sql.postgres_socket import WatchedConnection
-from engine.connections.sql.results import PAGE_ROWS
+from engine.connections.sql.results import FIRST_PAGE_ROWS
 from engine.connections.sql.text import NOTHING
 
 
 class PostgresSession(Session):
     def __init__(self, db: WatchedConnection) -> None:
         self._db, self._cursor = db, db.cursor()
-        self._fetch = functools.partial(self._cursor.fetchmany, PAGE_ROWS)
 
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Reply:
-        return Reply.of(await self._cursor.execute(sql, parameters), self._fetch)
+        return Reply.of(await self._cursor.execute(sql, parameters), self._cursor.fetchmany)
 
     async def stream(self, sql: str, parameters: Sequence[Any] = ()) -> Reply:
         await self._cursor.execute(f"declare rowcall_rows no scroll cursor for {sql}", parameters)
@@ -30,12 +28,11 @@ class PostgresSession(Session):
 
     async def read_cursor(self, quoted_name: str) -> Reply:
         """The end of the transaction closes it."""
-        next_page = f"fetch {PAGE_ROWS} from {quoted_name}"
-        reply = await self.execute(next_page)
+        reply = await self.execute(f"fetch {FIRST_PAGE_ROWS} from {quoted_name}")
 
-        async def fetch() -> Sequence[Any]:
+        async def fetch(count: int) -> Sequence[Any]:
             if self._cursor.rownumber:
-                await self._cursor.execute(next_page, ())
+                await self._cursor.execute(f"fetch {count} from {quoted_name}", ())
             return await self._cursor.fetchall()
 
         reply.fetch = fetch

@@ -138,7 +138,7 @@ CALLERS: dict[str, Callable[[Transaction, Call], Awaitable[Called]]] = {
 
 
 async def _only_row(reply: Reply) -> dict[str, Any]:
-    rows = await reply.fetch() if reply.fetch else ()
+    rows = await reply.fetch(1) if reply.fetch else ()
     return dict(zip(map(field_name, reply.headers or ()), rows[0], strict=True)) if rows else {}
 
 

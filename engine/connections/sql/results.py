@@ -11,11 +11,15 @@ from engine.errors import StepFailed
 from engine.secrets import Secrets
 from engine.values import Table, Value
 
+FIRST_PAGE_ROWS = 16  # few, since nothing is known yet of how wide they are
 PAGE_ROWS = 1000
+_PAGE_CHARACTERS = 4_000_000
 MOST_ROWS = 5_000_000
 MOST_CHARACTERS = 2_000_000_000
 
 Pages = AsyncIterable[list[tuple[int, list[Value]]]]
+Fetch = Callable[[int], Awaitable[Sequence[Any]]]
+"""Gives so many rows, or fewer once they run out."""
 Save = Callable[[list[str], Pages], Awaitable[Table]]
 
 
@@ -27,10 +31,7 @@ class Result:
     first: list[Value] | None = None
 
 
-async def saved(
-    headers: Iterable[str], fetch: Callable[[], Awaitable[Sequence[Any]]], save: Save, secrets: Secrets
-) -> Result:
-    """`fetch` gives PAGE_ROWS rows each time, until they run out."""
+async def saved(headers: Iterable[str], fetch: Fetch, save: Save, secrets: Secrets) -> Result:
     result, characters = Result(0), 0
 
     def cell(raw: Any) -> Value:
@@ -42,7 +43,9 @@ async def saved(
         return value
 
     async def pages() -> AsyncIterator[list[tuple[int, list[Value]]]]:
-        while rows := await fetch():
+        wanted = FIRST_PAGE_ROWS
+        while rows := await fetch(wanted):
+            before = characters
             page = [(number, [cell(raw) for raw in row]) for number, row in enumerate(rows, result.count + 1)]
             result.first = result.first or page[0][1]
             result.count += len(page)
@@ -52,8 +55,9 @@ async def saved(
                     "Narrow the query, or keep the result in the database with `into`"
                 )
             yield page
-            if len(rows) < PAGE_ROWS:
+            if len(rows) < wanted:
                 return
+            wanted = max(1, min(PAGE_ROWS, wanted * _PAGE_CHARACTERS // (characters - before + 1)))
 
     result.rows = await save(distinct(headers), pages())
     return result

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
 from engine.connections.sql.dialects import Reply, Session
-from engine.connections.sql.results import PAGE_ROWS
 
 _T = TypeVar("_T")
 
@@ -45,7 +44,7 @@ class ThreadedSession(Session):
         return self._reply()
 
     def _reply(self) -> Reply:
-        return Reply.of(self._cursor, functools.partial(self._in_thread, self._cursor.fetchmany, PAGE_ROWS))
+        return Reply.of(self._cursor, functools.partial(self._in_thread, self._cursor.fetchmany))
 
     def _in_thread(self, call: Callable[..., _T], *arguments: Any) -> Awaitable[_T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, call, *arguments)

@@ -9,6 +9,8 @@ import psutil
 import pytest
 
 from engine.connections.sql import results as sql_results
+from engine.connections.sql.text import statements_in
+from engine.connections.sql.transaction import Work
 from engine.errors import InDoubt, NotDone, StepFailed
 from engine.steps.sql import Sql
 from tests.engine.desk import counts, numbered
@@ -133,6 +135,21 @@ async def test_results_stream_up_to_a_limit(bench, db, monkeypatch):
     with pytest.raises(StepFailed, match="over 3,000 rows"):
         await bench.perform(sql(f"{TEN_THOUSAND}, t e, t f"))
     assert (await bench.perform(sql("select 1")))["value"] == 1
+
+
+@pytest.mark.parametrize("count", [0, 15, 16, 17, 100])
+async def test_wide_rows_come_a_few_at_a_time_and_none_is_lost(bench, db, count):
+    pages = []
+
+    async def save(columns, coming):
+        pages.extend([[cells[0] for _, cells in page] async for page in coming])
+
+    cell = "hex(zeroblob(125000))" if db.kind == "sqlite" else "repeat('x', 250000)"
+    query = f"select i, {cell} from ({TEN_THOUSAND}) as few where i < {count} order by 1"
+    work = Work([(statements_in(query, db.kind)[0], (), [])], save)
+    await bench.connections.client("shop").run(work, timeout=60, read_only=True)
+    assert [i for page in pages for i in page] == list(range(count))
+    assert all(len(page) <= 16 for page in pages)
 
 
 @on_servers
