@@ -44,6 +44,7 @@ class Batch:
         self._live: LiveRun = parent.live
         self._db = parent.live.runtime.db
         self._parent = parent
+        self.id = record.id
         self._record = record
         self._plan = plan
         self._host_type = self._live.host_type(plan.options, parent)
@@ -88,17 +89,17 @@ class Batch:
         guarded = [each for each in dict.fromkeys((program, *callees.values())) if each.workflow.batch.approval]
         if not guarded:
             return
-        count = (await self._db.write(batches.tally, self._record.id)).open
+        count = (await self._db.write(batches.tally, self.id)).open
         if not run.edition and time.time() - run.created < _FORECAST_HOLDS:
             count = min(count, self._forecast.to_run)
         earlier = tuple(past.run_id for past in self._forecast.past if past.runs)
         for each in guarded:
-            entries = asking.Entries(each, count, self._record.id, each is not program, earlier)
+            entries = asking.Entries(each, count, self.id, each is not program, earlier)
             await asking.admit(self._parent, key, entries, deadline)
 
     async def standing(self) -> tuple[Outputs, dict[str, int]]:
         """The step's outputs, and the counts."""
-        tally = await self._db.write(batches.tally, self._record.id)
+        tally = await self._db.write(batches.tally, self.id)
         counts, failed = tally.counts(), tally.failed + tally.unknown
         return {
             "number-of-workflows": counts["total"] - tally.bad - tally.skipped,
@@ -142,14 +143,14 @@ class Batch:
         self._news.set()
 
     def _open(self, db: Connection) -> batches.Tally:
-        helpers.recover(db, self._record.id)
-        tally = batches.tally(db, self._record.id)
+        helpers.recover(db, self.id)
+        tally = batches.tally(db, self.id)
         if tally.open and not self._is_clocked:
-            batches.start_clock(db, self._record.id)
+            batches.start_clock(db, self.id)
         return tally
 
     def _standstill(self, db: Connection) -> tuple[batches.Tally, float | None]:
-        return batches.tally(db, self._record.id), helpers.next_wake(db, self._record.id)
+        return batches.tally(db, self.id), helpers.next_wake(db, self.id)
 
     async def _dispatch(self, has_pending: bool, has_sleepers: bool) -> None:
         live, workers, streak = self._live, self._workers, self._plan.options.pause_after
@@ -222,8 +223,8 @@ class Batch:
         return _with_journals(db, taken), ids[1]
 
     def _claim_due(self, db: Connection) -> tuple[list[Row], float]:
-        rows = _with_journals(db, helpers.claim_due(db, self._record.id, _PAGE))
-        wake_at = helpers.next_wake(db, self._record.id)
+        rows = _with_journals(db, helpers.claim_due(db, self.id, _PAGE))
+        wake_at = helpers.next_wake(db, self.id)
         return rows, NEVER if wake_at is None else wake_at
 
     async def _run(self, row: Row) -> None:

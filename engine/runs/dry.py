@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import AsyncIterator
 from datetime import datetime
 
 from engine.runs.embedded import EmbeddedHost
@@ -32,7 +33,6 @@ class DryHost(EmbeddedHost):
         self.note(step, key, "running", request={"by": people, "text": text})
         return scope.program.placeholders(step)
 
-    def turn(
-        self, program: Program, key: str, deadline: Deadline | None
-    ) -> contextlib.AbstractAsyncContextManager[None]:
-        return contextlib.nullcontext()
+    @contextlib.asynccontextmanager
+    async def turn(self, program: Program, key: str, deadline: Deadline | None) -> AsyncIterator[None]:
+        yield

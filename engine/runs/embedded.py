@@ -47,12 +47,18 @@ class Outcome(NamedTuple):
     overdue: bool = False
 
 
+class _Started(NamedTuple):
+    batch: Batch
+    task: asyncio.Task[None]
+    is_replayed: bool  # the run has waited for it before, and will not again, though a retry may have reopened rows
+
+
 class EmbeddedHost:
     """One run's or helper's, for as long as it is in memory."""
 
     __slots__ = (
-        "_batches", "_describe", "_doubt", "_last_breath", "_workers", "journal", "live", "rest", "run_id", "started",
-        "writer",
+        "_batches", "_describe", "_doubt", "_last_breath", "_passed", "_workers", "journal", "live", "rest", "run_id",
+        "started", "writer",
     )  # fmt: skip
 
     def __init__(
@@ -73,7 +79,8 @@ class EmbeddedHost:
         self._describe = describe
         self._workers = workers
         self._doubt: Doubt | None = None
-        self._batches: dict[str, tuple[Batch, asyncio.Task[None]]] | None = None
+        self._batches: dict[str, _Started] | None = None
+        self._passed: dict[str, str] | None = None  # the workflows that it replayed without their turn, by path
 
     async def execute(self, scope: Scope, is_guarded: bool = False) -> Outcome:
         """Runs the workflow, and every batch that it starts, to the end. Raises Halted or Parked."""
@@ -260,13 +267,25 @@ class EmbeddedHost:
             )
         return [result[0] for result in results if not isinstance(result, BaseException)]
 
-    def turn(
-        self, program: Program, key: str, deadline: Deadline | None
-    ) -> contextlib.AbstractAsyncContextManager[None]:
-        call = self.journal.get(caller_of(key))
-        if call and call.state in ("succeeded", "failed"):
-            return contextlib.nullcontext()  # only replayed, and a later call of this same run may have the turn
-        return self.live.runtime.turns.held(self, program.name, key, deadline)
+    def _has_ended(self, key: str) -> bool:
+        entry = self.journal.get(key)
+        return entry is not None and entry.state in ("succeeded", "failed")
+
+    @contextlib.asynccontextmanager
+    async def turn(self, program: Program, key: str, deadline: Deadline | None) -> AsyncIterator[None]:
+        if self._has_ended(caller_of(key)):
+            # Only replayed, so it must not wait: a later call of this same run may have the turn.
+            self._passed = self._passed or {}
+            self._passed[key] = program.name
+            yield
+            return
+        async with self.live.runtime.turns.held(self, program.name, key, deadline):
+            try:
+                yield
+            finally:
+                started = (self._batches or {}).items()
+                for task in [each.task for at, each in started if each.is_replayed and at.startswith(key)]:
+                    await self._await_batch(task, None)
 
     async def program(self, name: str, caller: Program) -> Program:
         return await self.live.callee(name, caller)
@@ -282,23 +301,33 @@ class EmbeddedHost:
         await batch.pass_guards(key, deadline)
         is_awaited = not getattr(step.body, "complete_immediately", False)
         outputs = {} if is_awaited else (await batch.standing())[0]
+        is_replayed = self._has_ended(key) and (is_awaited or _is_awaited_later(step, helpers.callers[-1]))
         self.resting().busy += 1
         self._batches = self._batches or {}
-        self._batches[key] = batch, asyncio.create_task(self._keep_going(batch))
+        self._batches[key] = _Started(
+            batch, asyncio.create_task(self._keep_going(batch, key, is_replayed)), is_replayed
+        )
         return outputs
 
-    async def _keep_going(self, batch: Batch) -> None:
+    async def _keep_going(self, batch: Batch, key: str, is_replayed: bool) -> None:
         rest = self.resting()
-        try:
+
+        async def drive() -> None:
             while (wake_at := await batch.drive()) is not None:
                 await rest.wait(wake_at)
+
+        try:
+            if is_replayed and (passed := [name for at, name in (self._passed or {}).items() if key.startswith(at)]):
+                await self.live.runtime.turns.for_retried_rows(self, passed, key, batch.id, drive)
+            else:
+                await drive()
         finally:
             rest.stir()
             rest.strand_stops()
 
     async def finish_batch(self, key: str, deadline: Deadline | None) -> tuple[Outputs, dict[str, int]]:
         assert self._batches
-        batch, task = self._batches[key]
+        batch, task, _ = self._batches[key]
         await self._await_batch(task, deadline)
         return await batch.standing()
 
@@ -314,9 +343,13 @@ class EmbeddedHost:
 
     async def _outlast_batches(self) -> None:
         assert self._batches
-        tasks = [task for _, task in self._batches.values()]
+        tasks = [started.task for started in self._batches.values()]
         try:
             for task in tasks:
                 await self._await_batch(task, None)
         finally:
             await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _is_awaited_later(step: Step, program: Program) -> bool:
+    return step.id is not None and any(getattr(other.body, "batch", None) == step.id for _, other in program.steps)

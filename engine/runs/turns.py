@@ -6,11 +6,11 @@ import asyncio
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from engine.runs.signals import Deadline, Halted, Parked
-from storage import runs, turns
+from storage import batches, runs, turns
 
 if TYPE_CHECKING:
     from engine.runs.embedded import EmbeddedHost
@@ -37,14 +37,28 @@ class Turns:
             raise
         finally:
             if is_over:
-                db.write(turns.give_back, workflow)
+                db.write(turns.give_back, host.run_id, key)
             rest.pinned -= 1
             self._locks[workflow].release()
+
+    async def for_retried_rows(
+        self, host: EmbeddedHost, workflows: list[str], key: str, batch_id: int, drive: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Drives a batch inside calls that have ended. It takes their turns, outermost first, as the calls did."""
+        db = host.live.runtime.db
+        if not (await db.write(batches.tally, batch_id)).open:
+            await db.write(turns.give_back, host.run_id, key)  # a kill may have come just after its last row
+            return
+        async with contextlib.AsyncExitStack() as stack:
+            for workflow in workflows:
+                await stack.enter_async_context(self.held(host, workflow, key, None))
+            await drive()
 
     async def _take(self, host: EmbeddedHost, workflow: str, key: str, deadline: Deadline | None) -> None:
         live, lock = host.live, self._locks[workflow]
         runtime = live.runtime
         while True:
+            live.check()  # a free lock is taken without a wait that a halt could end
             await live.unless_halted(lock.acquire(), deadline)
             held_by = await runtime.db.write(turns.take, workflow, live.id, host.run_id, key)
             if held_by is None:
