@@ -27,19 +27,21 @@ class Turns:
     @contextlib.asynccontextmanager
     async def held(self, host: EmbeddedHost, workflow: str, key: str, deadline: Deadline | None) -> AsyncIterator[None]:
         db, rest = host.live.runtime.db, host.resting()
-        await self._take(host, workflow, key, deadline)
-        rest.pinned += 1
         is_over = True
         try:
-            yield
+            await self._take(host, workflow, key, deadline)  # if it is overdue, it may still have a turn from before
+            rest.pinned += 1
+            try:
+                yield
+            finally:
+                rest.pinned -= 1
+                self._locks[workflow].release()
         except (Halted, Parked, asyncio.CancelledError):
             is_over = False
             raise
         finally:
             if is_over:
                 db.write(turns.give_back, host.run_id, key)
-            rest.pinned -= 1
-            self._locks[workflow].release()
 
     async def for_retried_rows(
         self, host: EmbeddedHost, workflows: list[str], key: str, batch_id: int, drive: Callable[[], Awaitable[None]]

@@ -120,3 +120,22 @@ async def test_retried_rows_of_many_callers_take_turns(desk, api):
     api.requests.clear()
     assert counts(await asyncio.wait_for(desk.steer("retry", view), 10)) == {"succeeded": 5}
     assert [f"{path}-out" for path in desk.paths()[::2]] == desk.paths()[1::2] and len(api.requests) == 10
+
+
+async def test_a_row_that_is_overdue_on_resuming_gives_back_its_turn(desk, api):
+    api.hold()
+    desk.workflow("alone", ALONE)
+    desk.workflow(
+        "main",
+        """
+        steps:
+          - {if: id == '1', http: {connection: api, path: /first}}
+          - {if: id == '1', run: {workflow: alone}}
+          - {if: id == '2', run: {workflow: alone}, timeout: 1s}
+        """,
+    )
+    view = await desk.start("main", numbered(2))
+    await desk.requests(2)
+    await pause_at(desk, api, view, "/2/in")
+    await asyncio.sleep(1)
+    assert counts(await asyncio.wait_for(desk.steer("resume", view), 5)) == {"succeeded": 1, "failed": 1}
