@@ -18,6 +18,7 @@ class Mailbox:
     def __init__(self):
         self.answer = lambda verb, address: None
         self.messages, self.recipients, self.sessions, self.encrypted = [], [], [], []
+        self.announced, self.sizes = [], []
         self.authority = trustme.CA()
 
     @contextlib.asynccontextmanager
@@ -66,6 +67,7 @@ class Mailbox:
         if reply := self.answer("MAIL", address):
             return await self.misbehave(server, reply)
         envelope.mail_from = address
+        self.announced.append(options)
         return "250 OK"
 
     async def handle_RCPT(self, server, session, envelope, address, options):
@@ -80,6 +82,7 @@ class Mailbox:
             text = envelope.content.decode().replace("\r\n", "\n")
             self.messages.append(email.message_from_string(text, policy=email.policy.default))
             self.recipients += envelope.rcpt_tos
+            self.sizes.append(len(envelope.content))
             self.encrypted.append(server.transport.get_extra_info("ssl_object") is not None)
         return await self.misbehave(server, reply)
 

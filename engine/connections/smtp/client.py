@@ -9,6 +9,7 @@ import ssl
 import time
 import uuid
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException, SMTPServerDisconnected
@@ -16,7 +17,7 @@ from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException,
 from engine.connections.causes import generalised, start_of
 from engine.connections.smtp import SmtpConnection
 from engine.connections.smtp.addresses import parts_of
-from engine.connections.smtp.message import Mail
+from engine.connections.smtp.message import Mail, in_base64, size_as_sent
 from engine.connections.smtp.replies import Stage, meaning_of
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
 
@@ -33,8 +34,10 @@ _TROUBLE = (SMTPException, OSError)  # OSError covers time-outs and TLS
 @dataclass
 class _Parcel:
     recipients: list[str]
-    content: bytes
-    """With its leading dots doubled, and without the final one."""
+    pieces: list[bytes | Path]
+    """With their leading dots doubled, and without the final one."""
+    size: int
+    is_ascii: bool
     is_sealed: bool = False
     """The final dot may have left."""
 
@@ -45,6 +48,9 @@ class SmtpClient:
         self._sender = parts_of(connection.from_)[1]
         self._idle: list[tuple[SMTP, float]] = []
         self._trust: ssl.SSLContext | None = None
+        self._is_welcome = connection.login is None
+        self._first_sign_in = asyncio.Lock()
+        self._last_refusal: CredentialsRefused | None = None
 
     async def send(self, mail: Mail, timeout: float) -> str:
         """To all its recipients or to none, so that another try gives nobody two copies. Returns its Message-ID."""
@@ -65,7 +71,7 @@ class SmtpClient:
         try:
             async with asyncio.timeout(_PROBE_SECONDS):
                 with contextlib.closing(session := await self._connect()):
-                    await self._begin(session, b"")
+                    await self._begin(session, _Parcel([], [], size=0, is_ascii=True))
                     await _say_goodbye(session)
         except _TROUBLE as error:
             raise self._trouble(error, _PROBE_SECONDS, is_sealed=False) from None
@@ -81,21 +87,19 @@ class SmtpClient:
             raise StepFailed(f"The mail is over the {most} MB that {self._name} allows. Send a link, or fewer files")
 
     def _pack(self, mail: Mail, message_id: str) -> _Parcel:
-        try:
-            content = mail.as_bytes(self._connection.from_, message_id)
-        except OSError as error:
-            raise StepFailed(f"An attachment cannot be read: {error.strerror}") from None
-        self._require_fit(len(content))
-        if not content.endswith(b"\r\n"):
-            content += b"\r\n"
-        return _Parcel(mail.recipients(), _LEADING_DOT.sub(b"\n..", content))
+        pieces = mail.pieces(self._connection.from_, message_id)
+        self._require_fit(size := sum(map(size_as_sent, pieces)))
+        recipients = mail.recipients()
+        is_ascii = all(each.isascii() for each in (*pieces, *recipients) if not isinstance(each, Path))
+        stuffed = [_LEADING_DOT.sub(b"\n..", piece) if isinstance(piece, bytes) else piece for piece in pieces]
+        return _Parcel(recipients, stuffed, size, is_ascii)
 
     async def _deliver(self, parcel: _Parcel) -> None:
         session = await self._reused(parcel)
         try:
             if session is None:
                 session = await self._connect()
-                await self._begin(session, parcel.content, parcel.recipients)
+                await self._begin(session, parcel)
             await self._name_recipients(session, parcel.recipients)
             await self._hand_over(session, parcel)
         except BaseException:
@@ -111,7 +115,7 @@ class SmtpClient:
             with contextlib.ExitStack() as unless_begun, contextlib.suppress(RowcallError, *_TROUBLE):
                 unless_begun.callback(session.close)
                 if session.is_connected and time.monotonic() - since < _MOST_IDLE_SECONDS:
-                    await self._begin(session, parcel.content, parcel.recipients)
+                    await self._begin(session, parcel)
                     unless_begun.pop_all()
                     return session
                 continue
@@ -119,6 +123,29 @@ class SmtpClient:
         return None
 
     async def _connect(self) -> SMTP:
+        """Until a sign-in has worked, one is tried at a time, and all who wait share its refusal.
+
+        Servers lock an account after a few wrong passwords.
+        """
+        if not self._is_welcome:
+            earlier = self._last_refusal
+            async with self._first_sign_in:
+                if (refusal := self._last_refusal) and refusal is not earlier:
+                    raise CredentialsRefused(str(refusal), refusal.cause)
+                if not self._is_welcome:
+                    return await self._signed_in()
+        return await self._signed_in()
+
+    async def _signed_in(self) -> SMTP:
+        try:
+            session = await self._open()
+        except CredentialsRefused as refusal:
+            self._is_welcome, self._last_refusal = False, refusal
+            raise
+        self._is_welcome = True
+        return session
+
+    async def _open(self) -> SMTP:
         connection = self._connection
         session = SMTP(
             hostname=connection.host,
@@ -159,11 +186,11 @@ class SmtpClient:
                 raise CredentialsRefused(f"The ca-file of {self._name} holds no PEM certificates. Mend it") from None
         return self._trust
 
-    async def _begin(self, session: SMTP, content: bytes, recipients: list[str] | None = None) -> None:
+    async def _begin(self, session: SMTP, parcel: _Parcel) -> None:
         words = [b"MAIL", f"FROM:<{self._sender}>".encode()]
-        if content and session.supports_extension("size"):
-            words.append(b"SIZE=%d" % len(content))
-        if not (content.isascii() and all(map(str.isascii, (self._sender, *(recipients or ()))))):
+        if parcel.size and session.supports_extension("size"):
+            words.append(b"SIZE=%d" % parcel.size)
+        if not (parcel.is_ascii and self._sender.isascii()):
             if not session.supports_extension("smtputf8"):
                 raise StepFailed(f"{self._name} cannot carry an address with non-ASCII letters before its @")
             words += [b"SMTPUTF8", b"BODY=8BITMIME"]
@@ -180,14 +207,13 @@ class SmtpClient:
         # The library's `data` sends the dot too, and then cannot say on which side of it a failure fell.
         if (reply := await session.execute_command(b"DATA")).code != 354:
             raise self._refusal("the mail", reply)
-        if not (protocol := session.protocol) or not session.transport:
-            raise SMTPServerDisconnected("Connection lost")
-        transport = cast(asyncio.WriteTransport, session.transport)
-        protocol.write(parcel.content)
-        while session.is_connected and transport.get_write_buffer_size():
-            await asyncio.sleep(0.005)
-        if not session.is_connected:
-            raise SMTPServerDisconnected("Connection lost")
+        for piece in parcel.pieces:
+            if isinstance(piece, bytes):
+                await _write(session, piece)
+                continue
+            async with contextlib.aclosing(in_base64(piece)) as chunks:
+                async for chunk in chunks:
+                    await _write(session, chunk)
         parcel.is_sealed = True
         reply = await session.execute_command(b".")
         if reply.code // 100 in (4, 5):
@@ -206,7 +232,7 @@ class SmtpClient:
         )
 
     def _trouble(self, error: BaseException, timeout: float, is_sealed: bool) -> RowcallError:
-        said = start_of(self._settings.secrets.mask(str(error)))
+        said = start_of(self._settings.secrets.mask(error.message if isinstance(error, SMTPException) else str(error)))
         why = f"no answer within {timeout:g} s" if isinstance(error, TimeoutError) else said or "connection lost"
         if is_sealed:
             lost = f"The mail was sent to {self._name}, which did not confirm it"
@@ -216,6 +242,16 @@ class SmtpClient:
             return CredentialsRefused(f"The certificate of {self._name} is not trusted: {fault.verify_message}. {mend}")
         unsent = f"The mail could not be handed to {self._name}"
         return NotDone(f"{unsent}: {why}", unsent)
+
+
+async def _write(session: SMTP, data: bytes) -> None:
+    """Returns once the data has left this process."""
+    if protocol := session.protocol:
+        protocol.write(data)
+    while session.is_connected and cast(asyncio.WriteTransport, session.transport).get_write_buffer_size():
+        await asyncio.sleep(0.005)
+    if not session.is_connected:
+        raise SMTPServerDisconnected("Connection lost")
 
 
 async def _say_goodbye(session: SMTP) -> None:

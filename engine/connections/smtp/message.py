@@ -3,22 +3,29 @@
 `EmailMessage` would decode a cell that looks like `=?utf-8?…?=`, so the headers are encoded here and never parsed.
 """
 
+import asyncio
+import base64
+import math
 import mimetypes
 import quopri
 import re
+import uuid
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from email.header import Header
 from email.message import Message
-from email.mime.application import MIMEApplication
 from email.mime.multipart import MIMEMultipart
 from email.mime.nonmultipart import MIMENonMultipart
 from email.utils import formatdate, quote
 from pathlib import Path
 
 from engine.connections.smtp.addresses import one_line, parts_of
+from engine.errors import StepFailed
 
 _LONGEST_PLAIN = 900  # a line may have 998 characters
 _LINE_END = re.compile(r"\r\n?")
+_LINE_BYTES = 57  # of a file, in one line of Base64
+_CHUNK = 4096 * _LINE_BYTES
 
 
 @dataclass(frozen=True)
@@ -40,23 +47,52 @@ class Mail:
         """Each once, however often it was named."""
         return list(dict.fromkeys(parts_of(each)[1] for each in (*self.to, *self.cc, *self.bcc)))
 
-    def as_bytes(self, sender: str, message_id: str) -> bytes:
-        """With CRLF line ends. Raises OSError if an attachment cannot be read."""
+    def pieces(self, sender: str, message_id: str) -> list[bytes | Path]:
+        """With CRLF line ends. An attachment stays on disk until `in_base64` reads it, a little at a time."""
         people = {"From": [sender], "To": self.to, "Cc": self.cc, "Reply-To": self.reply_to}
         lines = [f"{header}: " + ",\n ".join(map(_mailbox, named)) for header, named in people.items() if named]
         if not self.to:
             lines.append("To: undisclosed-recipients:;")
         subject = self.subject if _is_plain(self.subject) else _encoded(self.subject)
         lines += [f"Subject: {subject}", f"Date: {formatdate(localtime=True)}", f"Message-ID: {message_id}"]
-        return "\n".join([*lines, self._body().as_string()]).encode().replace(b"\n", b"\r\n")
+        gap = uuid.uuid4().hex
+        text = "\n".join([*lines, self._body(gap).as_string()]).removesuffix("\n") + "\n"
+        first, *rest = text.encode().replace(b"\n", b"\r\n").split(gap.encode())
+        pieces: list[bytes | Path] = [first]
+        for (_, path), following in zip(self.attachments, rest, strict=True):
+            pieces += [path, following]
+        return pieces
 
-    def _body(self) -> Message:
+    def _body(self, gap: str) -> Message:
         body = _text_part(_text_of_html(self.html or "") if self.text is None else self.text, "plain")
         if self.html is not None:
             body = MIMEMultipart("alternative", _subparts=[body, _text_part(self.html, "html")])
         if self.attachments:
-            body = MIMEMultipart("mixed", _subparts=[body, *(_attachment(*each) for each in self.attachments)])
+            body = MIMEMultipart("mixed", _subparts=[body, *(_attachment(name, gap) for name, _ in self.attachments)])
         return body
+
+
+def size_as_sent(piece: bytes | Path) -> int:
+    if isinstance(piece, bytes):
+        return len(piece)
+    try:
+        size = piece.stat().st_size
+    except OSError as error:
+        raise _unreadable(error) from None
+    return 4 * math.ceil(size / 3) + 2 * math.ceil(size / _LINE_BYTES)
+
+
+async def in_base64(path: Path) -> AsyncGenerator[bytes, None]:
+    try:
+        with await asyncio.to_thread(path.open, "rb") as file:
+            while lines := await asyncio.to_thread(lambda: base64.encodebytes(file.read(_CHUNK))):
+                yield lines.replace(b"\n", b"\r\n")
+    except OSError as error:
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: OSError) -> StepFailed:
+    return StepFailed(f"An attachment cannot be read: {error.strerror}")
 
 
 def _is_plain(text: str) -> bool:
@@ -90,8 +126,10 @@ def _text_of_html(html: str) -> str:
     return text.strip() + "\n"
 
 
-def _attachment(name: str, path: Path) -> Message:
-    part, name = MIMEApplication(path.read_bytes()), one_line(name)[-200:]
+def _attachment(name: str, gap: str) -> Message:
+    part, name = MIMENonMultipart("application", "octet-stream"), one_line(name)[-200:]
+    part["Content-Transfer-Encoding"] = "base64"
+    part.set_payload(gap)
     media_type, compression = mimetypes.guess_type(name)
     if media_type and not compression and not media_type.startswith("message/"):  # which base64 may not carry
         part.replace_header("Content-Type", media_type)

@@ -1,5 +1,7 @@
+import asyncio
 import contextlib
 import random
+import tracemalloc
 
 import pytest
 
@@ -204,6 +206,59 @@ async def test_what_cannot_be_carried_fails_its_row(desk, ours, server, address,
         row = await desk.row(await desk.run("merge", sheet([address])), 2)
         assert fault in row.error if fault else row.error is None
         assert len(box.messages) == (fault is None)
+
+
+WITH_FILES = Email.model_validate(
+    {"connection": "mail", "to": FIVE[0], "subject": "s", "text": "t", "attach": "{{files}}"}
+)
+
+
+def connect_bench(bench, port, login=""):
+    keys = f'url = "smtp://{login}127.0.0.1:{port}"\nfrom = "ops@example.com"\ntls = "none"'
+    bench.configure(f'[connections.mail]\nkind = "smtp"\n{keys}')
+
+
+async def test_attachments_of_any_length_arrive_whole_and_their_size_is_announced(bench):
+    contents = [random.Random(size).randbytes(size) for size in (0, 1, 56, 57, 58, 57 * 4096, 57 * 4096 + 1, 600_000)]
+    async with Mailbox().serving() as box:
+        connect_bench(bench, box.port)
+        await bench.perform(WITH_FILES, {"files": [bench.file("a.bin", content) for content in contents]})
+    assert [part.get_payload(decode=True) for part in box.messages[0].iter_attachments()] == contents
+    assert box.announced == [[f"SIZE={box.sizes[0]}"]]
+
+
+async def test_an_attachment_is_never_whole_in_memory(bench):
+    async def discard(reader, writer):
+        writer.write(b"220 Hello\r\n")
+        while await reader.readline() != b"DATA\r\n":
+            writer.write(b"250 OK\r\n")
+        writer.write(b"354 Go on\r\n")
+        while not (await reader.read(2**16)).endswith(b".\r\n"):
+            pass
+        writer.write(b"250 OK\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(discard, "127.0.0.1", 0) as server:
+        connect_bench(bench, server.sockets[0].getsockname()[1])
+        await bench.perform(WITH_FILES, {"files": bench.file("small.bin", b"imports and tables")})
+        fits, too_big = (bench.file("a.bin", bytes(megabytes * 10**6)) for megabytes in (18, 19))
+        tracemalloc.start()
+        try:
+            await bench.perform(WITH_FILES, {"files": fits})
+            with pytest.raises(StepFailed, match="over the 25 MB"):
+                await bench.perform(WITH_FILES, {"files": too_big})
+            assert tracemalloc.get_traced_memory()[1] < 5_000_000
+        finally:
+            tracemalloc.stop()
+
+
+@pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
+async def test_rows_that_start_together_share_one_wrong_sign_in(bench):
+    async with Mailbox().serving(password="right-horse") as box:
+        connect_bench(bench, box.port, "ops:wrong-horse@")
+        tries = (bench.perform(WITH_FILES, {"files": []}) for _ in range(10))
+        errors = await asyncio.gather(*tries, return_exceptions=True)
+    assert [type(error) for error in errors] == [CredentialsRefused] * 10 and len(box.sessions) == 1
 
 
 async def test_the_check_reports_a_bad_literal_and_a_missing_body(desk, box):
