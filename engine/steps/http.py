@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import html
 import mimetypes
 import re
+import uuid
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, ClassVar, Literal
 from urllib.parse import quote, urlencode
@@ -13,9 +13,10 @@ from urllib.parse import quote, urlencode
 from pydantic import BeforeValidator, Field
 
 from engine import descriptions
-from engine.connections.exact_json import encode_json, for_json
+from engine.connections.exact_json import encode_json, for_json, json_in
 from engine.connections.http import HeaderName, HttpConnection
 from engine.connections.http.reply import MOST_BYTES, Reply
+from engine.connections.http.text_body import in_charset, joined
 from engine.connections.kind import names_a_secret
 from engine.errors import BadValue, InDoubt, StepFailed, did_you_mean, shorten
 from engine.steps.kind import Action, Context, Effect, Outputs, Page, Request
@@ -34,14 +35,10 @@ _READS = ("GET", "HEAD", "OPTIONS")
 _BLANK = "\0"
 _NEEDS_ENCODING = re.compile(r"[^\w/?&=:@!$'()*+,;.~%-]+|%(?![\dA-Fa-f]{2})", re.ASCII)
 _CLIMBS = re.compile(r"/(\.|%2[Ee]){1,2}(/|$)")
-_BLANK_SEGMENT = re.compile(r"/\0+(/|$)")
+_BLANK_SEGMENT = re.compile(r"/\0+([/.]|$)")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]+")
-_ESCAPES: dict[str, Callable[[str], str]] = {
-    "json": lambda text: encode_json(str(text)).decode()[1:-1],
-    "xml": html.escape,
-    "html": html.escape,
-    "urlencoded": functools.partial(quote, safe=""),
-}
+_SLOT = f"\0{uuid.uuid4().hex}"  # which no author's text holds
+_JSON_TYPE = re.compile(r"application/([\w.-]+\+)?json\s*(;|$)", re.IGNORECASE)
 
 
 class Http(Action):
@@ -122,7 +119,7 @@ class Http(Action):
         elif self.form is not None:
             request["form"] = _pairs("form", self.form.value(fields))
         elif self.body is not None:
-            request["body"] = _text_body(self.body, fields, _content_type(request) or "")
+            request |= _text_body(self.body, fields, _content_type(request))
         elif self.file is not None:
             request["file"] = file = self.file.value(fields)
             if not isinstance(file, File | Placeholder):
@@ -141,7 +138,7 @@ class Http(Action):
             return written
         target = written if written.startswith(("/", "?")) else f"/{written}"
         if _BLANK_SEGMENT.search(target.partition("?")[0]):
-            # DELETE /orders/{{id}} must never become DELETE /orders/.
+            # DELETE /orders/{{id}} must never become DELETE /orders/, nor {{id}}.json just .json.
             raise BadValue("A value in the path is empty, so the request would go to another address. Fill it in")
         target = target.replace(_BLANK, "")
         if _CLIMBS.search(target.partition("?")[0]):
@@ -155,9 +152,9 @@ class Http(Action):
         client: HttpClient = context.connections.client(self.connection, "http")
         open_files: list[BinaryIO] = []
         try:
-            content_type, body = _body(request, context, open_files)
+            content_type, body = _body(request, client.content_type, context, open_files)
             headers = request.get("headers", {})
-            if content_type and not (headers and _content_type(request)):
+            if content_type:
                 headers = headers | {"Content-Type": content_type}
             reply = await client.request(
                 self._method,
@@ -174,6 +171,9 @@ class Http(Action):
                 file.close()
         if reply.too_long:
             raise self._unusable(reply, context, f"is over {MOST_BYTES // 10**6} MB. Ask for less at a time")
+        if reply.json is None and context.effect == "read" and _is_broken_json(reply):
+            # Taken for none, it would end a loop over pages early, or say that a refund has not been made yet.
+            raise self._unusable(reply, context, "is not valid JSON, or is cut short")
         rows = None if self.rows is None or reply.status >= 300 else await self._table(self.rows, reply, context)
         return reply.outputs() | {"rows": rows}
 
@@ -232,11 +232,31 @@ def _pairs(field: str, record: Value) -> list[list[Value]]:
     ]
 
 
-def _text_body(body: Template, fields: Fields, content_type: str) -> str:
-    escape = next((escape for name, escape in _ESCAPES.items() if name in content_type.lower()), None)
-    if escape is None or not "".join(body.literal_parts).strip():
-        return body.text(fields)
-    return body.written(fields, lambda value: value if isinstance(value, Safe) else escape(text_of(value)))
+def _is_broken_json(reply: Reply) -> bool:
+    """Servers also call plain words and JSON Lines JSON, and those can be read as `text`."""
+    if not _JSON_TYPE.match(reply.headers.get("content-type", "")):
+        return False
+    text = reply.text.lstrip()
+    return text.startswith(("{", "[")) and json_in(text.partition("\n")[0]) is None
+
+
+def _text_body(body: Template, fields: Fields, content_type: str | None) -> Request:
+    if body.constant or not "".join(body.literal_parts).strip():
+        return {"body": body.text(fields)}
+    values: list[str] = []
+
+    def slot(value: Value) -> str:
+        if isinstance(value, Safe) or holds_placeholder(value):
+            return text_of(value)
+        values.append(str(text_of(value)))
+        return _SLOT
+
+    outline = body.written(fields, slot)
+    pieces = [""] * (2 * len(values) + 1)
+    pieces[::2], pieces[1::2] = outline.split(_SLOT), values
+    text = _made_from(outline, joined(pieces, content_type or ""))
+    # The connection may set the Content-Type, and only `perform` knows the connection.
+    return {"body": text} if content_type else {"body": text, "pieces": pieces}
 
 
 def _content_type(request: Request) -> str | None:
@@ -250,8 +270,13 @@ def _media_type(file: File) -> str:
     return mimetypes.guess_type(file.name)[0] or "application/octet-stream"
 
 
-def _body(request: Request, context: Context, open_files: list[BinaryIO]) -> tuple[str | None, Callable[[], Any]]:
-    """Its Content-Type, and a function that gives it afresh: a redirect or a new token means sending it again."""
+def _body(
+    request: Request, shared_type: str, context: Context, open_files: list[BinaryIO]
+) -> tuple[str | None, Callable[[], Any]]:
+    """Its Content-Type, and a function that gives it afresh: a redirect or a new token means sending it again.
+
+    The step's own Content-Type wins, and then the connection's if it suits the body.
+    """
 
     def opened(file: File) -> Any:
         try:
@@ -260,25 +285,35 @@ def _body(request: Request, context: Context, open_files: list[BinaryIO]) -> tup
             raise StepFailed(f"The stored file '{file.name}' cannot be read: {error.strerror}") from None
         return open_files[-1]
 
-    def multipart() -> Any:
-        from aiohttp import FormData
+    def multipart(boundary: str) -> Any:
+        from aiohttp import MultipartWriter
 
-        form = FormData(quote_fields=False)
+        form = MultipartWriter("form-data", boundary)
         for name, value in request["form"]:
+            naming = {"name": _one_line(name)}
             if isinstance(value, File):
-                form.add_field(name, opened(value), filename=_one_line(value.name), content_type=_media_type(value))
+                part = form.append(opened(value), {"Content-Type": _media_type(value)})
+                naming["filename"] = _one_line(value.name)
             else:
-                form.add_field(name, value)
+                part = form.append(value)
+            part.set_content_disposition("form-data", False, "utf-8", **naming)
         return form
 
+    own = _content_type(request) if "headers" in request else None
     if "json" in request:
-        return "application/json", lambda: encode_json(request["json"])
+        usual = shared_type if "json" in shared_type else "application/json"
+        return own or usual, lambda: encode_json(request["json"])
     if "form" in request:
-        if any(isinstance(value, File) for _, value in request["form"]):
-            return None, multipart
-        return "application/x-www-form-urlencoded", lambda: urlencode(list(map(tuple, request["form"]))).encode()
+        kind = own or (shared_type if "form" in shared_type else "application/x-www-form-urlencoded")
+        if "multipart" in kind.lower() or any(isinstance(value, File) for _, value in request["form"]):
+            boundary = uuid.uuid4().hex  # without it in the header, a server sees an empty form
+            return f"multipart/form-data; boundary={boundary}", lambda: multipart(boundary)
+        data = urlencode([(in_charset(name, kind), in_charset(value, kind)) for name, value in request["form"]])
+        return kind, data.encode
     if "body" in request:
-        return "text/plain; charset=utf-8", request["body"].encode
+        kind = own or shared_type or "text/plain; charset=utf-8"
+        content = in_charset(joined(request["pieces"], kind) if "pieces" in request else request["body"], kind)
+        return kind, lambda: content
     if "file" in request:
-        return _media_type(request["file"]), lambda: opened(request["file"])
+        return own or _media_type(request["file"]), lambda: opened(request["file"])
     return None, lambda: None

@@ -20,8 +20,11 @@ from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, St
 from engine.secrets import Secrets
 
 _MOST_KEPT_REFUSAL = 20_000  # characters: every failed row stores its own
+_MOST_HEADER_BYTES = 65_536  # a cookie or a security policy can outgrow aiohttp's 8 KB
 _MOST_REDIRECTS = 5
-_REDIRECTS = (301, 302, 303, 307, 308)
+_AFTERWARDS = (301, 302, 303)
+"""Servers answer so after doing the work, but also to send a stranger to their sign-in page."""
+_REDIRECTS = (*_AFTERWARDS, 307, 308)
 _IDLE_SECONDS = 1
 """Below any common server's keep-alive. A request that meets the server's closing would be in doubt for nothing."""
 
@@ -36,6 +39,7 @@ class HttpClient:
         self._key_header = connection.idempotency_header
         self._headers = CIMultiDict({"User-Agent": "Rowcall"})
         self._headers.update(connection.headers)
+        self.content_type = self._headers.get("Content-Type", "")
         if login := connection.login:
             self._headers["Authorization"] = aiohttp.encode_basic_auth(*login)
         self._tokens: list[str] = []
@@ -44,6 +48,7 @@ class HttpClient:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
+            max_field_size=_MOST_HEADER_BYTES,
         )
         # Left on, aiohttp silently repeats a GET, PUT or DELETE whose connection drops. It has no public switch.
         self._session._retry_connection = False
@@ -80,9 +85,11 @@ class HttpClient:
                 may_refresh = False
                 if token == self._tokens[-1]:
                     self._token_good_until = 0
+            elif reply.status in _AFTERWARDS and not (reading and method in ("GET", "HEAD")):
+                raise self._sent_elsewhere(reply.status, location)
             elif reply.status in _REDIRECTS and location and redirects < _MOST_REDIRECTS:
                 redirects += 1
-                url = self._redirected(url, reply.status, location, reading and method in ("GET", "HEAD"))
+                url = self._redirected(url, reply.status, location)
             else:
                 error = reply.error(self._name, keyed=bool(key))
                 error.outputs = {"status": reply.status} if len(reply.text) > _MOST_KEPT_REFUSAL else reply.outputs()
@@ -106,16 +113,17 @@ class HttpClient:
             address += "?" + "&".join(filter(None, (self._query, query)))
         return URL(address, encoded=True)
 
-    def _redirected(self, url: URL, status: int, location: str, only_looking: bool) -> URL:
+    def _sent_elsewhere(self, status: int, location: str | None) -> InDoubt:
+        heading = f"HTTP {status} from {self._name}: a redirect"
+        return InDoubt(
+            f"{heading} to {start_of(self._secrets.mask(location or 'nowhere'))}, which does not say whether the "
+            f"request took effect. If it means success here, add `accept: [{status}]` to the step",
+            heading,
+        )
+
+    def _redirected(self, url: URL, status: int, location: str) -> URL:
         heading = f"HTTP {status} from {self._name}"
         shown = start_of(self._secrets.mask(location))
-        if status < 307 and not only_looking:
-            # Servers answer so after doing the work, but also to send a stranger to their sign-in page.
-            raise InDoubt(
-                f"{heading}: a redirect to {shown}, which does not say whether the request took effect. "
-                f"If it means success here, add `accept: [{status}]` to the step",
-                f"{heading}: a redirect",
-            )
         try:
             if (onward := url.join(URL(location))).origin() == self._origin:
                 return onward.with_user(None)
@@ -149,6 +157,8 @@ class HttpClient:
         finally:
             response.release()
         received = {name.lower(): value for name, value in response.headers.items()}
+        if len(received) < len(response.headers):  # such as a Link to each neighbouring page
+            received = {name: ", ".join(dict.fromkeys(response.headers.getall(name))) for name in received}
         try:
             names_charset = ";" in received.get("content-type", "")
             text = body.decode((names_charset and response.charset) or "utf-8", "replace")

@@ -93,6 +93,48 @@ def test_a_cell_is_exactly_one_part_of_the_path_or_is_refused(cell):
         assert list(map(unquote, path.split("/"))) == ["", "orders", cell, "refund"] and not {"?", "#"} & set(path)
 
 
+def test_a_blank_before_an_ending_does_not_address_the_whole_list():
+    with pytest.raises(BadValue, match="another address"):
+        http(path="/orders/{{id}}.json").render({"id": ""})
+
+
+@pytest.mark.parametrize("cell", ["1,2", "", "1]", '1, "admin": true'])
+def test_a_cell_outside_quotes_is_one_json_value_or_is_refused(cell):
+    step = http(body='{"a": "\\"{{cell}}", "ids": [{{cell}}]}', headers={"Content-Type": "application/json"})
+    assert step.render({"cell": "-1.5"})["body"] == '{"a": "\\"-1.5", "ids": [-1.5]}'
+    with pytest.raises(BadValue, match="one JSON value"):
+        step.render({"cell": cell})
+    vouched = http(body="[{{cell | safe}}]", headers={"Content-Type": "application/json"})
+    assert vouched.render({"cell": cell})["body"] == f"[{cell}]"
+
+
+async def test_the_connections_content_type_is_sent_and_values_suit_it(bench, api):
+    connect(bench, api.url, 'headers = { content-type = "application/vnd.api+json" }')
+    fields = {"note": 'x", "admin": "1'}
+    await bench.perform(http(json={"note": "{{note}}"}), fields)
+    await bench.perform(http(body='{"note": "{{note}}"}'), fields)
+    sent = [(request.headers.get_all("Content-Type"), request.json) for request in api.requests]
+    assert sent == [(["application/vnd.api+json"], fields)] * 2
+
+
+@pytest.mark.parametrize("headers", [{}, {"content-type": "multipart/form-data"}])
+async def test_a_multipart_form_always_names_its_boundary(bench, api, headers):
+    connect(bench, api.url, 'headers = { Content-Type = "application/json" }')
+    await bench.perform(http(form="{{form}}", headers=headers), {"form": {"a\nb": bench.file('Zoë "1".csv', b"1,2")}})
+    (kind,) = api.requests[0].headers.get_all("Content-Type")
+    form = email.message_from_string(f"Content-Type: {kind}\n\n{api.requests[0].body.decode()}")
+    assert [(part.get_filename(), part.get_payload()) for part in form.get_payload()] == [('Zoë "1".csv', "1,2")]
+
+
+async def test_a_body_is_in_the_character_set_that_it_names(bench, api):
+    text = http(body="<n>{{name}}</n>", headers={"Content-Type": "text/xml; charset=ISO-8859-1"})
+    latin_form = {"Content-Type": "application/x-www-form-urlencoded; charset=ISO-8859-1"}
+    for step in (text, http(form={"n": "{{name}}"}, headers=latin_form), http(body="n={{name}}", headers=latin_form)):
+        await bench.perform(step, {"name": "Zoë"})
+        await raised(BadValue, bench.perform(step, {"name": "Łucja"}))
+    assert [request.body for request in api.requests] == [b"<n>Zo\xeb</n>", b"n=Zo%EB", b"n=Zo%EB"]
+
+
 async def test_forms_text_and_files(bench, api):
     fields = {"note": 'a&b "<c>"', "file": bench.file("list.csv", b"1,2")}
     await bench.perform(http(form={"note": "{{note}}"}), fields)
@@ -126,6 +168,7 @@ async def test_forms_text_and_files(bench, api):
         (Raw(b"HTTP/1.1 400 No\r\nContent-Length: 50\r\n\r\n{"), StepFailed),
         (Reply(200, b"not gzip", {"Content-Encoding": "gzip"}), InDoubt),
         *[(Reply(status, {}, {"Location": "/v1/done"}), InDoubt) for status in (301, 302, 303)],
+        *[(status, InDoubt) for status in (301, 302, 303)],
     ],
 )
 async def test_each_failure_is_sorted_and_sent_once(bench, api, answer, error):
@@ -206,7 +249,31 @@ async def test_an_unusable_reply_to_a_change_is_never_a_failure_that_retry_would
 @pytest.mark.parametrize("body", [b"[" * 100_000, b"[" * 600 + b"]" * 600, b"[1e999999999]", b'"\\ud800"', b"\xff"])
 async def test_odd_replies_can_be_stored(bench, api, body):
     api.answer = Reply(200, body, {"X-Odd": "\xff"})
-    assert (await bench.perform(http()))["status"] == 200
+    assert (await bench.perform(http(method="POST")))["status"] == 200
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        Reply(200, b'{"next": 2, "share": NaN}'),
+        Reply(200, b'{\n"next": 2, "items": ['),
+        Reply(200, gzip.compress(str(list(range(5000))).encode())[:3000], {"Content-Encoding": "gzip"}),
+    ],
+)
+async def test_a_read_of_broken_json_is_not_taken_for_none(bench, api, answer):
+    api.answer = answer
+    assert "not valid JSON" in str(await raised(StepFailed, bench.perform(http())))
+
+
+@pytest.mark.parametrize("body", [b"", b"OK", b"null", b'{"a": 1}\n{"a": 2}\n'])
+async def test_other_text_that_is_called_json_can_be_read(bench, api, body):
+    api.answer = Reply(200, body)
+    assert (await bench.perform(http()))["text"] == body.decode()
+
+
+async def test_long_and_repeated_headers_are_read(bench, api):
+    api.answer = Raw(b"HTTP/1.1 204 OK\r\nLink: <next>\r\nLink: <last>\r\nSet-Cookie: %s\r\n\r\n" % (b"a" * 20_000))
+    assert (await bench.perform(http(method="POST")))["headers"] == {"link": "<next>, <last>"}
 
 
 async def test_an_idempotency_key_makes_a_post_repeatable(bench, api):
@@ -280,6 +347,7 @@ def test_problems(bench, api):
 @pytest.mark.parametrize(
     "fields",
     [{"path": "/a/{{p}}"}, {"query": {"a": "{{p}}"}}, {"headers": {"A": "x {{p}}"}}, {"json": ["{{p}}"]}]
+    + [{"body": "[{{p}}]", "headers": {"Content-Type": "application/json"}}]
     + [{name: "{{p}}"} for name in ("query", "form", "body", "file")],
 )
 def test_a_dry_run_can_see_and_show_placeholders(fields):

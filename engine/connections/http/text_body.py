@@ -1,0 +1,45 @@
+"""A body that the author writes as text, with each value escaped to suit its Content-Type."""
+
+import html
+import re
+from urllib.parse import quote
+
+from engine.connections.exact_json import encode_json, json_in
+from engine.workflow.templates.text import fault
+
+_CHARSET = re.compile(r'charset="?([\w.:-]+)', re.IGNORECASE)
+_ESCAPE = re.compile(r"\\.")
+_ONE_WORD = re.compile(r"\s*[\w.+-]+\s*")
+
+
+def joined(pieces: list[str], content_type: str) -> str:
+    """The pieces are the author's text and values in turn. Raises BadValue."""
+    pieces, kind = list(pieces), content_type.lower()
+    if "json" in kind:
+        is_quoted = False
+        for place in range(1, len(pieces), 2):
+            is_quoted ^= _ESCAPE.sub("", pieces[place - 1]).count('"') % 2 == 1
+            pieces[place] = _in_json(pieces[place], is_quoted)
+    elif "xml" in kind or "html" in kind:
+        pieces[1::2] = map(html.escape, pieces[1::2])
+    elif "urlencoded" in kind:
+        pieces[1::2] = [quote(in_charset(value, content_type), safe="") for value in pieces[1::2]]
+    return "".join(pieces)
+
+
+def in_charset(text: str, content_type: str) -> bytes:
+    """In the character set that the server is told to read it in. Raises BadValue."""
+    charset = named[1] if (named := _CHARSET.search(content_type)) else "utf-8"
+    try:
+        return text.encode(charset)
+    except LookupError:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise fault(f"The body has a letter that {charset} lacks. Change the Content-Type", text[error.start]) from None
+
+
+def _in_json(value: str, is_quoted: bool) -> str:
+    # In [{{id}}], the cell 1,2 would be two ids, and a blank one none.
+    if not (is_quoted or _ONE_WORD.fullmatch(value) or json_in(value) is not None):
+        raise fault("A value outside the body's quotes is not one JSON value. Mend it, or put it in quotes", value)
+    return encode_json(value).decode()[1:-1]
