@@ -118,19 +118,34 @@ class Sftp(Store):
         if delivery.overwrite:
             with contextlib.suppress(asyncssh.SFTPOpUnsupported):
                 return await sftp.posix_rename(partial, target)
-            with contextlib.suppress(asyncssh.SFTPNoSuchFile):
-                await sftp.remove(target)
+            if await sftp.lexists(target):
+                return await self._swap(sftp, partial, target)
         try:
             await sftp.rename(partial, target)  # the protocol makes this fail if the name is taken
         except asyncssh.SFTPError as error:
             if isinstance(error, _LOST):
                 raise
-            if delivery.overwrite:
-                raise InDoubt(f"{self.name} would not rename the new file, and any old one is gone") from None
             delivery.may_be_visible = False
             if await sftp.lexists(target):
                 raise self.taken(delivery.path) from None
             raise
+
+    async def _swap(self, sftp: asyncssh.SFTPClient, partial: str, target: str) -> None:
+        """The old file is only moved aside until the new one has its name, since the server may refuse that."""
+        aside = posixpath.join(posixpath.dirname(target), partial_name())
+        await sftp.rename(target, aside)
+        try:
+            await sftp.rename(partial, target)
+        except asyncssh.SFTPError:
+            try:
+                await sftp.rename(aside, target)
+            except asyncssh.SFTPError:
+                kept = f"The old file may now be called {posixpath.basename(aside)}"
+                failure = f"{self.name} did not confirm the new file's name"
+                raise InDoubt(f"{failure}. {kept}", failure) from None
+            raise
+        self._litter.append(aside)
+        await self._tidy(sftp)
 
     async def _look(self, sftp: asyncssh.SFTPClient, path: str, *, make: bool) -> asyncssh.SFTPAttrs | None:
         """The file's attributes if it exists, reached through real folders only."""
@@ -207,6 +222,11 @@ class Sftp(Store):
 
     def _not_connected(self, error: asyncssh.Error | OSError) -> RowcallError:
         match error:
+            case asyncssh.KeyExchangeFailed() if "host key" not in error.reason:
+                return CredentialsRefused(
+                    f"{self.name} offers no encryption that Rowcall speaks ({start_of(error.reason)}), so nothing "
+                    "was sent. An admin must ask the server's owner to allow a current one"
+                )
             case asyncssh.HostKeyNotVerifiable() | asyncssh.KeyExchangeFailed():
                 return CredentialsRefused(
                     f"{self.name} did not show the host key in the settings ({start_of(error.reason)}), so nothing "
@@ -216,6 +236,8 @@ class Sftp(Store):
                 return CredentialsRefused(
                     f"{self.name} refused the sign-in. An admin must mend its credentials in rowcall.toml or .env"
                 )
+            case asyncssh.ChannelOpenError():
+                why = "it took the sign-in, but would not start SFTP. Ask its owner whether this account may use it"
             case asyncssh.Error():
                 why = start_of(self._secrets.mask(error.reason))
             case OSError(errno=int(number)) if number > 0:

@@ -96,3 +96,12 @@ async def test_a_server_without_atomic_replacement(desk, server):
     server.faults["posix_rename"] = [asyncssh.SFTPOpUnsupported("No such extension")]
     await jobs.deliver(desk, id="2", overwrite=True)
     assert (await jobs.fetch(desk))[1] == jobs.CSV % b"2"
+    assert files(server) == ["out.csv"]
+
+
+async def test_the_old_file_comes_back_if_the_new_one_is_refused_its_name(desk, server):
+    await jobs.deliver(desk)
+    server.faults["posix_rename"] = [asyncssh.SFTPOpUnsupported("No such extension")]
+    server.faults["rename"] = [None, asyncssh.SFTPFailure("Not wanted")]
+    assert "Not wanted" in (await jobs.deliver(desk, id="2", overwrite=True)).record.reason
+    assert (await jobs.fetch(desk))[1] == jobs.CSV % b"1" and files(server) == ["out.csv"]
