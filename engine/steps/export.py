@@ -81,6 +81,8 @@ class Export(ReadsRows, Action):
         request["name"] = name
         if not holds_placeholder(request):
             _require_fitting(request)
+        if path and not holds_placeholder([path, name]) and _suffix(path) in set(_FORMATS) - {_suffix(name)}:
+            raise fault("`name` picks the format, and `path` claims another. Give both the same ending", name, path)
         if self.connection:
             request["path"] = path or (name if holds_placeholder(name) else checked(name))
         return request

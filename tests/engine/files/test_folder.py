@@ -82,3 +82,9 @@ def test_unsound_settings_are_refused(desk, keys, words):
     jobs.connect(desk, keys)
     with pytest.raises(Refused, match=words):
         load_settings(desk.home)
+
+
+async def test_a_file_is_not_delivered_under_the_ending_of_another_format(desk):
+    jobs.connect(desk, 'url = "out"')
+    desk.workflow("w", "steps: [{export: {rows: [1], name: a.csv, connection: drop, path: a.xlsx}}]")
+    assert "same ending" in (await desk.run("w")).record.reason and not (desk.home / "out/a.xlsx").exists()
