@@ -1,11 +1,15 @@
 """What every format of template can do."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
 from engine.values import Fields, Value
 from engine.workflow.templates import Template, text_of
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_LINE_END = re.compile("\r\n?|[\v\f]")
 
 
 class Form(Protocol):
@@ -26,6 +30,11 @@ def decoded(content: bytes) -> str:
         return content.decode("utf-8-sig")
     except UnicodeError:
         raise ValueError("it is not UTF-8 text. A template is text, HTML, .docx or Typst (.typ)") from None
+
+
+def without_controls(value: str) -> str:
+    """With every kind of line end as LF, and nothing that XML cannot hold."""
+    return _NOT_IN_XML.sub("", _LINE_END.sub("\n", value))
 
 
 def outline_of(template: Template, fields: Fields, values: list[str], slot: Callable[[int], str]) -> str:

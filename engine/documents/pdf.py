@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from engine.documents.form import decoded, outline_of
+from engine.documents.form import decoded, outline_of, without_controls
 from engine.errors import Refused, StepFailed, shorten
 from engine.values import Fields
 from engine.workflow.templates import Template
@@ -19,7 +19,11 @@ _NAMED_FILE = re.compile(
     re.MULTILINE,
 )
 _RAW = re.compile(r"(?<!\\)(`+).*?\1", re.DOTALL)
-_SLOT = '#sys.inputs.at("{}");'
+_TWO_PRICES = re.compile(r"(?<!\\)\$\{\{[^$]*(?<!\\)\$\{\{")
+_MARK = "\ufdd0"
+"""No font has it, so a slot that lands in text instead of code is an error, and is never printed."""
+_SLOT = f'#sys.inputs.at("{{}}{_MARK}");'
+_IN_CODE = "In code or a string, a value is written [{{…}}]"
 
 
 class PdfForm:
@@ -33,6 +37,8 @@ class PdfForm:
         source = decoded(self._files[name])
         if any("{{" in raw[0] for raw in _RAW.finditer(source)):
             raise ValueError("a {{ }} cannot stand between backticks. Put it in ordinary text")
+        if _TWO_PRICES.search(_COMMENT.sub("", source)):
+            raise ValueError("Typst takes what stands between two $ for a formula. Write a price as \\${{amount}}")
         self.templates = [Template(source)]
 
     def _take(self, name: str, read: Callable[[str], bytes]) -> None:
@@ -74,7 +80,7 @@ def typeset(main: str, files: dict[str, bytes], values: list[str], path: Path) -
             pdf = typst.compile(
                 Path(folder, main),
                 root=Path(folder),
-                sys_inputs={str(number): value for number, value in enumerate(values)},
+                sys_inputs={f"{number}{_MARK}": _printable(value) for number, value in enumerate(values)},
                 pdf_standards=["a-2b"],  # which refuses a letter that no font has, where plain PDF prints a box
                 timestamp=int(time.time()),
             )
@@ -84,12 +90,18 @@ def typeset(main: str, files: dict[str, bytes], values: list[str], path: Path) -
     path.write_bytes(pdf)
 
 
+def _printable(value: str) -> str:
+    return without_controls(value).replace("\t", " ")  # Typst prints a tab as nothing, which joins two numbers
+
+
 def _fault(main: str, message: str, diagnostic: str) -> StepFailed:
     heading = f"templates/{main} cannot be typeset"
+    if "could not be displayed" in message and f"{ord(_MARK):x}" in message:
+        return StepFailed(f"{heading}: a {{{{ }}}} stands after a backslash or in a string. {_IN_CODE}")
     if "could not be displayed" in message:
         mend = "Install a font that has its letters, such as Noto"
         return StepFailed(f"{heading}: {shorten(message, 200)}. {mend}", f"{heading}: no font has a letter. {mend}")
     line = re.search(r"^ *\d+ │ (.*)", diagnostic, re.MULTILINE)
-    source = re.sub(r'#sys\.inputs\.at\("\d+"\);', "{{…}}", line[1].strip()) if line else ""
-    mend = ". In code or a string, a value is written [{{…}}]" if "{{…}}" in source else ""
+    source = re.sub(r'#sys\.inputs\.at\("\d+."\);', "{{…}}", line[1].strip()) if line else ""
+    mend = f". {_IN_CODE}" if "{{…}}" in source else ""
     return StepFailed(f"{heading}: {shorten(message, 200)}{source and f', at `{shorten(source, 100)}`'}{mend}")

@@ -1,9 +1,10 @@
 """Plain text, and HTML and XML with their values escaped."""
 
 import asyncio
+import codecs
 from pathlib import Path
 
-from engine.documents.form import decoded
+from engine.documents.form import decoded, without_controls
 from engine.values import Fields, Value
 from engine.workflow.templates import Template, html_of, text_of
 
@@ -11,19 +12,23 @@ _MARKUP = (".html", ".htm", ".xhtml", ".xml", ".svg")
 
 
 class TextForm:
+    """Its files keep the template's byte-order mark and line ends, on which the program that reads them may insist."""
+
     def __init__(self, content: bytes, suffix: str) -> None:
         self.suffix = suffix
         self.templates = [Template(decoded(content))]
-        self._escape = html_of if suffix in _MARKUP else text_of
+        self._encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
+        self._has_crlf = b"\r\n" in content
 
     def fill(self, fields: Fields) -> Fields:
         values: list[str] = []
 
         def write(value: Value) -> str:
             values.append(text_of(value))
-            return self._escape(value)
+            return without_controls(html_of(value)) if self.suffix in _MARKUP else values[-1]
 
         return {"text": self.templates[0].written(fields, write), "values": values}
 
     async def write(self, filled: Fields, path: Path, seconds: float) -> None:
-        await asyncio.to_thread(path.write_bytes, filled["text"].encode(errors="replace"))
+        text = filled["text"].replace("\r\n", "\n").replace("\n", "\r\n") if self._has_crlf else filled["text"]
+        await asyncio.to_thread(path.write_bytes, text.encode(self._encoding, errors="replace"))

@@ -10,15 +10,13 @@ from pathlib import Path
 
 from lxml import etree
 
-from engine.documents.form import outline_of
+from engine.documents.form import outline_of, without_controls
 from engine.documents.word_tags import KEEP_SPACES, Element, W, parsed, split_at_tags
 from engine.values import Fields
 from engine.workflow.templates import Template
 
 _MOST_BYTES = 100_000_000
 _WITH_TEXT = re.compile(r"word/(document|header|footer|footnotes|endnotes)\d*\.xml")
-_NOT_IN_XML = re.compile("[\x00-\x08\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_LINE_END = re.compile("\r\n?|[\v\f]")
 _NEED_A_PARAGRAPH = [W + name for name in ("tc", "hdr", "ftr", "txbxContent", "footnote", "endnote")]
 
 
@@ -79,7 +77,7 @@ def _unzipped(content: bytes) -> dict[str, bytes]:
 
 
 def _escaped(value: str) -> str:
-    return html.escape(_NOT_IN_XML.sub("", _LINE_END.sub("\n", value)), quote=False)
+    return html.escape(without_controls(value), quote=False)
 
 
 def _tidy(root: Element) -> None:

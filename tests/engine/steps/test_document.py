@@ -48,6 +48,22 @@ async def test_text_is_as_it_is_and_html_is_escaped_in_a_dry_run_too(desk):
     assert await files_of(desk, await run(desk, "a.html", ["<&>"], dry_run=True)) == {"a.html": b"<p>&lt;&amp;&gt;</p>"}
 
 
+async def test_a_file_keeps_its_templates_mark_and_line_ends(desk):
+    desk.write("templates/a.csv", "").write_bytes(b"\xef\xbb\xbfname\r\n{{name}}\r\n")
+    assert await files_of(desk, await run(desk, "a.csv", ["Zoë"])) == {"a.csv": "\ufeffname\r\nZoë\r\n".encode()}
+
+
+async def test_no_control_character_breaks_xml(desk):
+    desk.write("templates/a.xml", "<a>{{name}}</a>")
+    assert await files_of(desk, await run(desk, "a.xml", ["a\vb\x01c"])) == {"a.xml": b"<a>a\nbc</a>"}
+
+
+async def test_a_pdf_keeps_prices_and_what_a_tab_divides_apart(desk):
+    desk.write("templates/a.typ", "\\${{name}} or \\${{name}}")
+    pdf = (await files_of(desk, await run(desk, "a.typ", ["12\t34"])))["a.pdf"]
+    assert pypdf.PdfReader(io.BytesIO(pdf)).pages[0].extract_text().strip() == "$12 34 or $12 34"
+
+
 async def test_names_in_the_zip_are_bare_and_distinct_and_only_of_rows_that_succeeded(desk):
     desk.write("templates/a.txt", "{{name}}")
     desk.workflow(
@@ -91,6 +107,7 @@ def test_any_text_gives_a_bare_name():
         ("a.typ", '#image("logo.png")', "no file templates/logo.png"),
         ("a.typ", '#read("../rowcall.toml")', "leaves its folder"),
         ("a.typ", "`{{name}}`", "backticks"),
+        ("a.typ", "Pay ${{name}} and ${{name}}", "formula"),
     ],
 )
 async def test_a_fault_in_the_template_refuses_the_run(desk, name, content, fault):
@@ -126,6 +143,8 @@ async def test_a_pdf_holds_values_as_text_and_no_letter_is_lost_silently(desk):
     ("source", "fault"),
     [
         ("#upper({{name}})", "[{{…}}]"),
+        ("Street\\{{name}}", "after a backslash"),
+        ('#"Dear {{name}}"', "in a string"),
         ("#read([{{name}}].text)", "cannot be typeset"),
         ("{{name}} #for a in range(99999) { for b in range(99999) { } }", "took over 1 s"),
     ],
