@@ -167,15 +167,14 @@ class Engine:
         await self._require_authors(person, newest)
         new_versions = list(map(self._runtime.library.version_of, newest))
 
-        def job(db: Connection, record: runs.Run) -> bool:
-            has_more = steering.retry(db, record.id, unknown_too=unknown_too)
+        def job(db: Connection, record: runs.Run) -> None:
+            steering.retry(db, record.id, unknown_too=unknown_too)
             for version in new_versions:
                 versions.pin(db, record.id, version, replace=True)
             if latest:
                 runs.next_edition(db, record.id)
                 questions.withdraw_all(db, record.id)
                 questions.add_party(db, record.id, person.id)
-            return has_more
 
         action = "retry" + " with unknown steps" * unknown_too + " under the latest version" * latest
         return await self._steer(person, run, action, job, runs_steps=True, reopens=True, repins=latest)
@@ -242,7 +241,7 @@ class Engine:
         person: Person,
         run: str,
         action: str | None,
-        job: Callable[[Connection, runs.Run], bool | None],
+        job: Callable[[Connection, runs.Run], None],
         *,
         runs_steps: bool = False,
         reopens: bool = False,
@@ -254,17 +253,19 @@ class Engine:
             if not repins and person is not TERMINAL:
                 await self.access.require_authors(await pins.pinned(self._runtime, run))
 
-        def audited(db: Connection) -> bool | None:
-            has_more_to_retry = job(db, find_run(db, record.code))  # it may have expired meanwhile
+        def audited(db: Connection) -> None:
+            job(db, find_run(db, record.code))  # it may have expired meanwhile
             if action:
                 verb, _, detail = action.partition(": ")
                 audit.record(db, person.address, verb, record.workflow, record.code, detail)
-            return has_more_to_retry
 
         if reopens and (supervisor := self._runtime.live.get(record.id)):
             supervisor.was_reopened = True
-        if await self.db.write(audited):
-            while await self.db.write(steering.retry_more, record.id):
+        await self.db.write(audited)
+        if reopens:
+            if supervisor := self._runtime.live.get(record.id):
+                supervisor.interrupt()  # a row that ran and failed between two slices would be reopened twice
+            while await self.db.write(steering.next_slice, record.id):
                 pass
         log.info("run steered", run=record.code, action=(action or "discard").partition(":")[0], by=person.id)
         self._runtime.attend(record.id)

@@ -73,6 +73,13 @@ def in_doubt(db: Connection, batch_id: int, most: int = -1) -> list[int]:
     return [row[0] for row in db.execute(query, (batch_id, most))]
 
 
+def some_in_doubt(db: Connection, batch_id: int, ended_by: float, most: int) -> list[int]:
+    """In no order, which would cost a look at all of them."""
+    query = """SELECT id FROM helpers WHERE batch_id = ? AND state = 'unknown' AND cause IS NOT NULL AND ended <= ?
+               LIMIT ?"""
+    return [row[0] for row in db.execute(query, (batch_id, ended_by, most))]
+
+
 def next_pending(db: Connection, batch_id: int, after: int, most: int) -> tuple[int, int] | None:
     """The first and last id of the next page of pending rows, which is short where the rows are wide."""
     first, last = batches.span(batch_id)

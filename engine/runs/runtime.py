@@ -119,8 +119,8 @@ class Supervisor:
         try:
             while not runtime.is_stopping:
                 self._interrupted = self.was_reopened = False
-                record = await db.write(runs.get, self._id)
-                if self._interrupted:
+                sliced, record = await db.write(lambda db: (steering.next_slice(db, self._id), runs.get(db, self._id)))
+                if sliced or self._interrupted:
                     continue
                 if record.state == "cancelling":
                     for ids in await db.read(steering.slices_to_cancel, self._id):

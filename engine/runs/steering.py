@@ -1,15 +1,18 @@
 """What starting, ending, retrying and settling do to stored runs. Each function is one transaction.
 
-A large batch is cancelled and reopened in slices, since every other run waits while one transaction lasts.
+A large batch is cancelled, reopened and settled in slices, since every other run waits while one transaction lasts.
 """
+
+import time
 
 from engine.errors import Refused
 from engine.runs.performing import INTERRUPTED
-from storage import batches, helpers, journal, memory, questions, restores, runs, turns
+from storage import batches, helpers, journal, memory, orders, questions, restores, runs, turns
 from storage.database import Connection
 from storage.states import ENDED_RUNS, OPEN_ROWS
 
 ROWS_AT_ONCE = 10_000
+ROWS_SETTLED_AT_ONCE = 1000  # each takes statements of its own
 CANCELLED = "cancelled before it finished"
 _AS_SAID = {
     "draft": "has not started",
@@ -53,14 +56,12 @@ def finish(db: Connection, run_id: int, state: str, error: str | None, outputs: 
     runs.set_outputs(db, run_id, outputs)
     runs.set_allowance(db, run_id, None)
     turns.give_back_all(db, run_id)
+    orders.drop(db, run_id, orders.SETTLE, orders.RETRY)
     questions.withdraw_all(db, run_id)
 
 
-def retry(db: Connection, run_id: int, *, unknown_too: bool) -> bool:
-    """Reopens failed and cancelled rows at any depth, and the run's own steps if they are what stopped it.
-
-    True if rows may be left for `retry_more`.
-    """
+def retry(db: Connection, run_id: int, *, unknown_too: bool) -> None:
+    """Reopens failed and cancelled rows at any depth, and the run's own steps if they are what stopped it."""
     run = runs.get(db, run_id)
     if run.state not in (*ENDED_RUNS, "running", "paused"):
         raise Refused(f"Run {run.code} {_AS_SAID[run.state]}, so there is nothing to retry.")
@@ -71,11 +72,21 @@ def retry(db: Connection, run_id: int, *, unknown_too: bool) -> bool:
     if not settled and not reopened and not (run.state in ("failed", "cancelled") and run.file_name is None):
         raise Refused(f"Run {run.code} has nothing to retry.{_why_not(db, run)}")
     _reopen(db, run)
-    return reopened == ROWS_AT_ONCE
+    # Failed rows inside an unknown one can be reopened only once that is settled.
+    if reopened == ROWS_AT_ONCE or orders.get(db, run_id, orders.SETTLE):
+        orders.give(db, run_id, orders.RETRY, orders.Order(time.time()))
 
 
-def retry_more(db: Connection, run_id: int) -> bool:
-    return runs.get(db, run_id).state in ("running", "paused") and _reopen_rows(db, run_id) == ROWS_AT_ONCE
+def next_slice(db: Connection, run_id: int) -> bool:
+    """Goes on with what `settle` or `retry` has left. False if there was nothing to do."""
+    if runs.get(db, run_id).state not in ("running", "paused"):
+        return False
+    if order := orders.get(db, run_id, orders.SETTLE):
+        if _settle_rows(db, run_id, None, order.given, done=order.done) < ROWS_SETTLED_AT_ONCE:
+            orders.drop(db, run_id, orders.SETTLE)
+    elif (order := orders.get(db, run_id, orders.RETRY)) and _reopen_rows(db, run_id) < ROWS_AT_ONCE:
+        orders.drop(db, run_id, orders.RETRY)
+    return order is not None
 
 
 def _reopen_rows(db: Connection, run_id: int) -> int:
@@ -96,8 +107,8 @@ def reopen_batch(db: Connection, batch: batches.Batch, most: int = -1) -> int:
     return count
 
 
-def settle(db: Connection, run_id: int, rows: list[int] | None, *, done: bool) -> int:
-    """`rows` are helper ids; None is the run itself and all of its rows. Returns how many were in doubt."""
+def settle(db: Connection, run_id: int, rows: list[int] | None, *, done: bool) -> None:
+    """`rows` are helper ids; None is the run itself and all of its rows."""
     run = runs.get(db, run_id)
     if restores.is_doubted(db, run_id):
         if rows:
@@ -106,32 +117,50 @@ def settle(db: Connection, run_id: int, rows: list[int] | None, *, done: bool) -
             restores.take_as_done(db, run_id)
             _reopen(db, run)
             finish(db, run_id, "succeeded", None, None)
-            return 1
-    if run.state == "cancelling" or not (settled := _settle(db, run, rows, done=done)):
+            return
+    if run.state == "cancelling" or not _settle(db, run, rows, done=done):
         raise Refused(f"Run {run.code} has no {'such unknown row' if rows else 'unknown row or step'} to settle.")
     _reopen(db, run)
-    return settled
 
 
 def _settle(db: Connection, run: runs.Run, rows: list[int] | None, *, done: bool) -> int:
-    settled = 0
+    settled = _settle_rows(db, run.id, rows, helpers.NEVER, done=done)
+    if rows is None and settled == ROWS_SETTLED_AT_ONCE:
+        orders.give(db, run.id, orders.SETTLE, orders.Order(time.time(), done))
     if rows is None and run.state == "unknown" and journal.in_doubt(db, run.id):
         journal.settle(db, run.id, done=done)
         settled += 1
-    for batch in batches.with_rows_in(db, run.id, ("unknown",)):
-        in_doubt = helpers.in_doubt(db, batch.id) if batch.step_key is not None else []
-        if chosen := in_doubt if rows is None else sorted(set(in_doubt) & set(rows)):
-            for helper_id in chosen:
-                holder = helper_id if batch.dry_run else memory.holder_of(db, helper_id)
-                if done and restores.is_doubted(db, holder):
-                    restores.take_as_done(db, holder)
-                    runs.touch(db, batches.get(db, batches.batch_and_number(holder)[0]).run_id)
-                elif (record := helpers.get(db, holder)) and record.state == "unknown":
-                    journal.settle(db, holder, done=done)
-                helpers.move(db, helper_id, "pending")
-            helpers.wake(db, batch.parent_id)
-            settled += len(chosen)
     return settled
+
+
+def _settle_rows(db: Connection, run_id: int, rows: list[int] | None, ended_by: float, *, done: bool) -> int:
+    """The named rows, or a slice of all. A word does not cover a row that became unknown after it was given."""
+    settled = 0
+    for batch in batches.with_rows_in(db, run_id, ("unknown",)):
+        if batch.step_key is None:
+            continue
+        if rows is not None:
+            chosen = sorted(set(helpers.in_doubt(db, batch.id)) & set(rows))
+        elif room := ROWS_SETTLED_AT_ONCE - settled:
+            chosen = helpers.some_in_doubt(db, batch.id, ended_by, room)
+        else:
+            break
+        for helper_id in chosen:
+            _settle_row(db, batch, helper_id, done=done)
+        if chosen:
+            helpers.wake(db, batch.parent_id)
+        settled += len(chosen)
+    return settled
+
+
+def _settle_row(db: Connection, batch: batches.Batch, helper_id: int, *, done: bool) -> None:
+    holder = helper_id if batch.dry_run else memory.holder_of(db, helper_id)
+    if done and restores.is_doubted(db, holder):
+        restores.take_as_done(db, holder)
+        runs.touch(db, batches.get(db, batches.batch_and_number(holder)[0]).run_id)
+    elif (record := helpers.get(db, holder)) and record.state == "unknown":
+        journal.settle(db, holder, done=done)
+    helpers.move(db, helper_id, "pending")
 
 
 def _can_go_on(db: Connection, batch: batches.Batch) -> bool:
