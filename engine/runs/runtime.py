@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -27,6 +26,7 @@ from engine.runs.signals import Halted, Parked
 from engine.runs.top_level import entrance_of
 from engine.runs.turns import Turns
 from engine.settings import Settings
+from engine.waking import sleep_until_woken
 from engine.workflow.needs import needs_of
 from storage import journal, runs
 from storage.batches import own_tally
@@ -148,9 +148,7 @@ class Supervisor:
             pass
         except Parked as parked:
             parked.__traceback__ = parked.__context__ = None  # its frames would keep the whole run in memory
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(parked.until - time.time(), 3600)):
-                    await self._stirred.wait()
+            await sleep_until_woken(self._stirred, min(parked.until - time.time(), 3600))
         except Exception as error:
             # Neither is the rows' fault, so none of them fails.
             if not isinstance(error, RowcallError):
