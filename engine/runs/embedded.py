@@ -273,19 +273,31 @@ class EmbeddedHost:
 
     @contextlib.asynccontextmanager
     async def turn(self, program: Program, key: str, deadline: Deadline | None) -> AsyncIterator[None]:
-        if self._has_ended(caller_of(key)):
-            # Only replayed, so it must not wait: a later call of this same run may have the turn.
-            self._passed = self._passed or {}
-            self._passed[key] = program.name
-            yield
-            return
-        async with self.live.runtime.turns.held(self, program.name, key, deadline):
+        async with contextlib.AsyncExitStack() as stack:
+            if self._has_ended(caller_of(key)):
+                self._pass_turn(key, program)  # only replayed, and a later call of this same run may have the turn
+            else:
+                try:
+                    await stack.enter_async_context(self.live.runtime.turns.held(self, program.name, key, deadline))
+                except Overdue:
+                    if self.journal.is_live:
+                        raise
+                    self._pass_turn(key, program)  # it may have ended in time, and can begin no step now
             try:
                 yield
             finally:
-                started = (self._batches or {}).items()
-                for task in [each.task for at, each in started if each.is_replayed and at.startswith(key)]:
-                    await self._await_batch(task, None)
+                if self._batches and not self._turns_passed(key):
+                    for at, started in list(self._batches.items()):
+                        if started.is_replayed and at.startswith(key):
+                            await self._await_batch(started.task, None)
+
+    def _pass_turn(self, path: str, program: Program) -> None:
+        self._passed = self._passed or {}
+        self._passed[path] = program.name
+
+    def _turns_passed(self, key: str) -> list[str]:
+        """Of the calls around a step, outermost first. Its retried rows must take these for themselves."""
+        return [workflow for path, workflow in (self._passed or {}).items() if key.startswith(path)]
 
     async def program(self, name: str, caller: Program) -> Program:
         return await self.live.callee(name, caller)
@@ -317,7 +329,7 @@ class EmbeddedHost:
                 await rest.wait(wake_at)
 
         try:
-            if is_replayed and (passed := [name for at, name in (self._passed or {}).items() if key.startswith(at)]):
+            if is_replayed and (passed := self._turns_passed(key)):
                 await self.live.runtime.turns.for_retried_rows(self, passed, key, batch.id, drive)
             else:
                 await drive()

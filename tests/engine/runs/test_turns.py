@@ -139,3 +139,14 @@ async def test_a_row_that_is_overdue_on_resuming_gives_back_its_turn(desk, api):
     await pause_at(desk, api, view, "/2/in")
     await asyncio.sleep(1)
     assert counts(await asyncio.wait_for(desk.steer("resume", view), 5)) == {"succeeded": 1, "failed": 1}
+
+
+async def test_a_row_that_succeeded_in_time_is_not_overdue_for_a_later_retry_of_its_rows(desk, api):
+    api.answer = lambda request: 400 if request.path.endswith("/row") else 200
+    desk.workflow("alone", ALONE + "    deadline: 1s")
+    view = await desk.run("alone", numbered(2))
+    api.answer = 200
+    api.requests.clear()
+    await asyncio.sleep(1)
+    assert counts(view) == counts(await desk.steer("retry", view)) == {"succeeded": 2}
+    assert [f"{path}-out" for path in desk.paths()[::2]] == desk.paths()[1::2] and len(api.requests) == 4
