@@ -78,6 +78,11 @@ def has_effects(db: Connection, run_id: int) -> bool:
     return bool(db.execute(query, (run_id,)).fetchone())
 
 
+def goes_back(db: Connection, run_id: int) -> bool:
+    """Whether running it again would repeat finished steps, from a checkpoint or from the start."""
+    return bool(db.execute(f"SELECT 1 FROM journal WHERE run_id = ? AND redo = {AFRESH}", (run_id,)).fetchone())
+
+
 def settle(db: Connection, run_id: int, *, done: bool) -> None:
     """A person's word on the steps in doubt: they happened, or they are to run again."""
     change = "state = 'succeeded'" if done else f"redo = {AGAIN}"

@@ -1,6 +1,6 @@
-"""What is left of a retry, or of a word on unknown rows, that takes more than one transaction.
+"""What a retry, or a word on unknown rows, asks of a run beyond its own transaction.
 
-An order is an entry in the run's journal, so it outlives a kill. The run does no step while it has one.
+An order is an entry in the run's journal, so it outlives a kill.
 """
 
 from sqlite3 import Connection
@@ -11,6 +11,9 @@ import msgspec
 from storage import journal
 
 SETTLE, RETRY = ":settle", ":retry"
+"""Slices are left. The run does no step until they are done."""
+STAY = ":stay"
+"""A failed run was reopened only for the rows that were settled. It goes back to no checkpoint until it is retried."""
 
 
 class Order(NamedTuple):
@@ -25,6 +28,13 @@ def give(db: Connection, run_id: int, key: str, order: Order) -> None:
 def get(db: Connection, run_id: int, key: str) -> Order | None:
     found = journal.at_keys(db, run_id, [key])
     return msgspec.msgpack.decode(found[0].entry, type=Order) if found else None
+
+
+def as_ordered(past: list[journal.Stored]) -> list[journal.Stored]:
+    """A run's journal, as the run is to read it."""
+    if all(stored.key != STAY for stored in past):
+        return past
+    return [stored._replace(redo=0) if stored.redo == journal.AFRESH else stored for stored in past]
 
 
 def drop(db: Connection, run_id: int, *keys: str) -> None:

@@ -87,8 +87,11 @@ def _fate(db: Connection, holder: Holder, policy: Policy) -> Fate:
         return "done"
     if holder.state in OPEN_ROWS:
         return "busy"
-    if holder.state == "unknown" and journal.in_doubt(db, holder.id):
-        return "unknown"
+    if holder.state == "unknown":
+        if journal.in_doubt(db, holder.id):
+            return "unknown"
+        if holder.shape == policy.shape and not policy.again:
+            return "continues"  # it was settled from another upload, and starting afresh would overrule that word
     if policy.again or policy.afresh:
         return "afresh"
     if holder.shape == policy.shape:

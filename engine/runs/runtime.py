@@ -28,7 +28,7 @@ from engine.runs.turns import Turns
 from engine.settings import Settings
 from engine.waking import sleep_until_woken
 from engine.workflow.needs import needs_of
-from storage import journal, runs
+from storage import journal, orders, runs
 from storage.batches import own_tally
 from storage.database import Database
 
@@ -129,6 +129,8 @@ class Supervisor:
                     await self._log_end()
                 elif record.state == "running":
                     await self._attempt(record)
+                    if self.was_reopened:
+                        await db.write(steering.wake_parents, self._id)
                 else:
                     return
                 runtime.changed(self._id)
@@ -165,7 +167,7 @@ class Supervisor:
         runnable = Runnable(program, callees, needs_of(program, callees, runtime.settings.variables))
         _require_connections(runnable, runtime.settings)
         entrance = entrance_of(RunRequest.unpack(record.request), runnable, runtime.settings)
-        past = await runtime.db.read(journal.of_run, record.id)
+        past = orders.as_ordered(await runtime.db.read(journal.of_run, record.id))
         host_type = live.host_type(entrance.program.workflow.batch)
         host = host_type(live, record.id, past, max(record.started or 0, record.start_at or 0), live.facts)
         scope = Scope(host, entrance, entrance.enter(run=host.facts()))

@@ -72,6 +72,7 @@ def retry(db: Connection, run_id: int, *, unknown_too: bool) -> None:
     if not settled and not reopened and not (run.state in ("failed", "cancelled") and run.file_name is None):
         raise Refused(f"Run {run.code} has nothing to retry.{_why_not(db, run)}")
     _reopen(db, run)
+    orders.drop(db, run_id, orders.STAY)
     # Failed rows inside an unknown one can be reopened only once that is settled.
     if reopened == ROWS_AT_ONCE or orders.get(db, run_id, orders.SETTLE):
         orders.give(db, run_id, orders.RETRY, orders.Order(time.time()))
@@ -107,6 +108,12 @@ def reopen_batch(db: Connection, batch: batches.Batch, most: int = -1) -> int:
     return count
 
 
+def wake_parents(db: Connection, run_id: int) -> None:
+    """One that was in its last step when its rows were reopened has succeeded since, and would leave them unrun."""
+    for batch in batches.with_rows_in(db, run_id, ("pending",)):
+        helpers.wake(db, batch.parent_id)
+
+
 def settle(db: Connection, run_id: int, rows: list[int] | None, *, done: bool) -> None:
     """`rows` are helper ids; None is the run itself and all of its rows."""
     run = runs.get(db, run_id)
@@ -120,6 +127,8 @@ def settle(db: Connection, run_id: int, rows: list[int] | None, *, done: bool) -
             return
     if run.state == "cancelling" or not _settle(db, run, rows, done=done):
         raise Refused(f"Run {run.code} has no {'such unknown row' if rows else 'unknown row or step'} to settle.")
+    if run.state == "failed" and journal.goes_back(db, run_id):
+        orders.give(db, run_id, orders.STAY, orders.Order(time.time()))
     _reopen(db, run)
 
 
@@ -148,7 +157,7 @@ def _settle_rows(db: Connection, run_id: int, rows: list[int] | None, ended_by: 
         for helper_id in chosen:
             _settle_row(db, batch, helper_id, done=done)
         if chosen:
-            helpers.wake(db, batch.parent_id)
+            _reopen_parents(db, batch)
         settled += len(chosen)
     return settled
 
@@ -161,6 +170,20 @@ def _settle_row(db: Connection, batch: batches.Batch, helper_id: int, *, done: b
     elif (record := helpers.get(db, holder)) and record.state == "unknown":
         journal.settle(db, holder, done=done)
     helpers.move(db, helper_id, "pending")
+
+
+def _reopen_parents(db: Connection, batch: batches.Batch) -> None:
+    """Failed ones go on from their failed step, as a failed run does, unless that would repeat finished steps."""
+    helpers.wake(db, batch.parent_id)
+    failed = []
+    while parent := helpers.get(db, batch.parent_id):
+        batch = batches.get(db, batches.batch_and_number(parent.id)[0])
+        if parent.state == "failed" and batch.step_key is not None and not journal.goes_back(db, parent.id):
+            failed.append(parent.id)
+        elif parent.state not in OPEN_ROWS:
+            return
+    for helper_id in failed:
+        helpers.move(db, helper_id, "pending")
 
 
 def _can_go_on(db: Connection, batch: batches.Batch) -> bool:

@@ -134,6 +134,17 @@ async def test_retry_while_the_batch_is_still_running(desk, api):
     assert counts(await desk.wait(view)) == {"succeeded": 2} and api.sent("id") == ["1", "2", "1"]
 
 
+async def test_a_nested_row_is_retried_though_its_parent_is_in_its_last_step(desk, api):
+    api.script(200, 400, 200)
+    api.hold(lambda request: request.path == "/1/after")
+    desk.workflow("w", NESTED)
+    view = await desk.start("w", numbered(1))
+    await desk.requests(4)
+    await (await desk.engine()).retry(TERMINAL, view.id)
+    api.release()
+    assert (await desk.wait(view)).went_well and desk.paths()[3:] == ["/1/after", "/1/b"]
+
+
 async def test_a_run_keeps_its_version_unless_the_latest_is_chosen(desk, api):
     api.answer = lambda request: 404 if request.path == "/tell" else 200
     desk.workflow("w", TWO_STEPS)
