@@ -126,7 +126,9 @@ class FilesConnection(Connection):
 
         module, _, store = self._driver.store.partition(".")
         return FilesClient(
-            name, lambda: getattr(importlib.import_module(f"{__name__}.{module}"), store)(name, self, settings)
+            name,
+            lambda: getattr(importlib.import_module(f"{__name__}.{module}"), store)(name, self, settings),
+            self.rate,
         )
 
 

@@ -7,14 +7,16 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from engine.connections.files.store import Delivery, Store
+from engine.connections.gate import Gate
 from engine.errors import InDoubt, NotDone, RowcallError, StepFailed
 
 
 class FilesClient:
-    def __init__(self, name: str, make_store: Callable[[], Store]) -> None:
+    def __init__(self, name: str, make_store: Callable[[], Store], rate: tuple[int, float] | None) -> None:
         self._name, self._make_store = name, make_store
         self._store: Store | None = None
         self._making = asyncio.Lock()
+        self._after_sign_in = Gate(rate=rate)
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def deliver(self, source: Path, path: str, *, overwrite: bool, timeout: float) -> None:
@@ -53,6 +55,8 @@ class FilesClient:
             store = self._store = self._store or await asyncio.to_thread(self._make_store)
         try:
             async with asyncio.timeout(timeout):
+                await store.sign_in()
+                await self._after_sign_in.enter()  # or all who waited for the sign-in would go at once
                 yield store
         except RowcallError:
             raise

@@ -59,6 +59,8 @@ class Gcs(Store):
             async with self._asking("POST", target, headers, (412,), source) as stored:
                 if not stored.ok:
                     raise self.taken(delivery.path)
+                if stored.content_type != "application/json":  # a proxy's or a console's page says 200 too
+                    raise self.unconfirmed()
 
     async def get(self, path: str) -> AsyncGenerator[bytes, None]:
         async with self._asking("GET", f"/download{self._object(path)}?alt=media", await self._signed(), (404,)) as got:

@@ -70,8 +70,13 @@ class S3(Store):
             skip_instance_cache=True,
         )
 
+    async def sign_in(self) -> None:
+        if self._client is None:
+            self._client = await self._system.set_session()
+            self._client.meta.events.register_first("needs-retry.s3", self._refuse_redirect, "redirect")
+
     async def put(self, delivery: Delivery) -> None:
-        client, place = await self._opened(), self._place(delivery.path)
+        client, place = self._client, self._place(delivery.path)
         if not delivery.overwrite and await self._exists(place):  # some servers ignore If-None-Match
             raise self.taken(delivery.path)
         media = {"ContentType": delivery.media_type}
@@ -81,7 +86,7 @@ class S3(Store):
                 if delivery.source.stat().st_size <= _PART:
                     body = await asyncio.to_thread(source.read)
                     delivery.may_be_visible = True
-                    await client.put_object(Body=body, **place, **media, **condition)
+                    self._require_stored(await client.put_object(Body=body, **place, **media, **condition))
                 else:
                     upload = await client.create_multipart_upload(**place, **media, ChecksumAlgorithm="CRC32")
                     await self._put_parts(source, place | {"UploadId": upload["UploadId"]}, condition, delivery)
@@ -91,7 +96,7 @@ class S3(Store):
             raise
 
     async def get(self, path: str) -> AsyncGenerator[bytes, None]:
-        client = await self._opened()
+        client = self._client
         try:
             found = await client.get_object(**self._place(path))
         except client.exceptions.NoSuchKey:
@@ -102,7 +107,7 @@ class S3(Store):
                 yield chunk
 
     async def probe(self) -> str:
-        await (await self._opened()).list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
+        await self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
         return "the bucket can be listed"
 
     def sorted(self, error: Exception) -> RowcallError | None:
@@ -127,12 +132,18 @@ class S3(Store):
         if self._client:
             await self._client.close()
 
-    async def _opened(self) -> Any:
-        self._client = self._client or await self._system.set_session()
-        return self._client
+    def _refuse_redirect(self, response: Any, **_: Any) -> None:
+        """botocore would ask for the bucket's region, be redirected again, and so on without end."""
+        reply = response and response[0]
+        if reply and reply.status_code in (301, 302, 307, 308) and "x-amz-bucket-region" not in reply.headers:
+            raise CredentialsRefused(f"{self.name} answers with a redirect. An admin must mend its endpoint or region")
 
     def _place(self, path: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + path}
+
+    def _require_stored(self, reply: dict[str, Any]) -> None:
+        if not reply.get("ETag"):  # a proxy's or a console's page says 200 too
+            raise self.unconfirmed()
 
     async def _exists(self, place: dict[str, str]) -> bool:
         try:
@@ -153,7 +164,8 @@ class S3(Store):
                 stored = await self._client.upload_part(Body=body, ChecksumAlgorithm="CRC32", **part, **upload)
                 parts.append(part | {key: stored[key] for key in ("ETag", "ChecksumCRC32") if key in stored})
             delivery.may_be_visible = True
-            await self._client.complete_multipart_upload(MultipartUpload={"Parts": parts}, **upload, **condition)
+            whole = {"MultipartUpload": {"Parts": parts}}
+            self._require_stored(await self._client.complete_multipart_upload(**whole, **upload, **condition))
         except BaseException:
             with contextlib.suppress(Exception):  # parts are billed until they are removed
                 await asyncio.wait_for(self._client.abort_multipart_upload(**upload), 5)

@@ -59,6 +59,10 @@ class Sftp(Store):
         except (OSError, ValueError) as error:
             raise CredentialsRefused(f"A key of {name} cannot be read: {error}. An admin must mend it") from None
 
+    async def sign_in(self) -> None:
+        async with self._connected():
+            pass
+
     async def put(self, delivery: Delivery) -> None:
         async with self._connected() as sftp:
             exists = await self._look(sftp, delivery.path, make=True)

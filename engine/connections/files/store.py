@@ -30,6 +30,9 @@ class Store:
 
     name: str
 
+    async def sign_in(self) -> None:
+        return
+
     async def put(self, delivery: Delivery) -> None:
         raise NotImplementedError
 
@@ -67,6 +70,9 @@ class Store:
 
     def cut_off(self) -> RowcallError:
         return InDoubt(f"The connection to {self.name} was lost before its whole reply came")
+
+    def unconfirmed(self) -> RowcallError:
+        return InDoubt(f"{self.name} answered, but not as a bucket does that has stored a file. Check its endpoint")
 
     def _refusal(self, path: str, fault: str, error: type[RowcallError] = StepFailed) -> RowcallError:
         return error(f"'{path}' in {self.name} {fault}", f"A path in {self.name} {fault}")

@@ -14,6 +14,7 @@ from yarl import URL
 
 from engine.connections.causes import start_of
 from engine.connections.exact_json import json_in
+from engine.connections.gate import Gate
 from engine.connections.http import HttpConnection, OAuth
 from engine.connections.http.reply import MOST_BYTES, Reply
 from engine.errors import CredentialsRefused, InDoubt, NotDone, RowcallError, StepFailed
@@ -45,6 +46,7 @@ class HttpClient:
         self._tokens: list[str] = []
         self._token_good_until = 0.0
         self._fetching_token: asyncio.Task[None] | None = None
+        self._after_sign_in = Gate(rate=connection.rate)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -71,20 +73,23 @@ class HttpClient:
         if key and self._key_header:
             sent[self._key_header] = key
         deadline = time.monotonic() + timeout
-        may_refresh, redirects = self._oauth is not None, 0
+        may_refresh, redirects = True, 0
+        if self._oauth:
+            token = await self._token(self._oauth, timeout)
+            await self._after_sign_in.enter()  # or all who waited for the token would go at once
         while True:
             if self._oauth:
-                token = await self._token(self._oauth, timeout)
                 sent["Authorization"] = f"Bearer {token}"
             reply = await self._exchange(self._name, method, url, sent, body(), timeout)
             location = reply.headers.get("location")
             reply.mask(self._secrets)
             if 200 <= reply.status < 300 or reply.status in accept:
                 return reply
-            if reply.status == 401 and may_refresh:
+            if reply.status == 401 and may_refresh and self._oauth:
                 may_refresh = False
                 if token == self._tokens[-1]:
                     self._token_good_until = 0
+                token = await self._token(self._oauth, timeout)
             elif reply.status in _AFTERWARDS and not (reading and method in ("GET", "HEAD")):
                 raise self._sent_elsewhere(reply.status, location)
             elif reply.status in _REDIRECTS and location and redirects < _MOST_REDIRECTS:
@@ -182,14 +187,16 @@ class HttpClient:
     async def _fetch_token(self, oauth: OAuth, timeout: float) -> None:
         source, headers = f"the token server of {self._name}", {"Accept": "application/json"}
         form = {"grant_type": "client_credentials"} | oauth.model_dump(include={"scope", "audience"}, exclude_none=True)
+        url = URL(oauth.token_url)
         if oauth.credentials_in == "body":
             form |= {"client_id": oauth.client_id, "client_secret": oauth.client_secret}
         else:
             login = quote_plus(oauth.client_id), quote_plus(oauth.client_secret)
             headers["Authorization"] = aiohttp.encode_basic_auth(*login)
             self._secrets.add(":".join(login))
+            url = url.with_user(None)  # a request has one Authorization header
         try:
-            reply = await self._exchange(source, "POST", URL(oauth.token_url), headers, form, timeout)
+            reply = await self._exchange(source, "POST", url, headers, form, timeout)
             if reply.status != 200:
                 reply.mask(self._secrets)
                 raise reply.error(source)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, cast
 from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException, SMTPServerDisconnected
 
 from engine.connections.causes import generalised, start_of
+from engine.connections.gate import Gate
 from engine.connections.smtp import SmtpConnection
 from engine.connections.smtp.addresses import parts_of
 from engine.connections.smtp.message import Mail, in_base64, size_as_sent
@@ -50,6 +51,7 @@ class SmtpClient:
         self._trust: ssl.SSLContext | None = None
         self._is_welcome = connection.login is None
         self._first_sign_in = asyncio.Lock()
+        self._after_sign_in = Gate(rate=connection.rate)
         self._last_refusal: CredentialsRefused | None = None
 
     async def send(self, mail: Mail, timeout: float) -> str:
@@ -100,6 +102,7 @@ class SmtpClient:
             if session is None:
                 session = await self._connect()
                 await self._begin(session, parcel)
+            await self._after_sign_in.enter()  # or all who waited for the first sign-in would go at once
             await self._name_recipients(session, parcel.recipients)
             await self._hand_over(session, parcel)
         except BaseException:

@@ -90,6 +90,18 @@ async def test_refusals_are_sorted(desk, bucket, status, code, times, outcome, u
     assert sent[0].headers["If-None-Match"] == "*" or "ifGenerationMatch=0" in sent[0].path
 
 
+async def test_a_web_page_in_answer_to_an_upload_is_no_success(desk, bucket):
+    bucket.faults[bucket.upload] = [Reply(200, b"<html>Sign in</html>", {"Content-Type": "text/html"})]
+    assert counts(await jobs.deliver(desk, rows=numbered(1))) == {"unknown": 1}
+
+
+@pytest.mark.parametrize("emulator", ["s3"], indirect=True)
+async def test_an_endpoint_that_redirects_pauses_after_one_request(desk, bucket):
+    desk.api.answer = Reply(301, b"", {"Location": f"{desk.api.url}/moved"})
+    view = await jobs.deliver(desk)
+    assert (view.state, len(desk.api.requests)) == ("paused", 1) and "redirect" in view.record.reason
+
+
 async def test_an_endpoint_that_is_down_surely_got_nothing(desk, bucket):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

@@ -1,7 +1,10 @@
 import pytest
 
+from engine.connections import Connections
+from engine.settings import load_settings
 from tests.engine.desk import counts, numbered
 from tests.engine.files import jobs
+from tests.engine.steps.pacing import only_one_gets_through
 
 asyncssh = pytest.importorskip("asyncssh", reason="needs the sftp extra")
 from tests.servers.sftp import PASSWORD, SftpServer  # noqa: E402
@@ -105,3 +108,12 @@ async def test_the_old_file_comes_back_if_the_new_one_is_refused_its_name(desk, 
     server.faults["rename"] = [None, asyncssh.SFTPFailure("Not wanted")]
     assert "Not wanted" in (await jobs.deliver(desk, id="2", overwrite=True)).record.reason
     assert (await jobs.fetch(desk))[1] == jobs.CSV % b"1" and files(server) == ["out.csv"]
+
+
+async def test_rows_that_waited_for_the_sign_in_keep_to_the_rate(desk, server):
+    connect(desk, server, f'password = "{PASSWORD}"\nrate = "1/h"')
+    client = (connections := Connections(load_settings(desk.home))).client("drop")
+    source = desk.write("source", "text")
+    await only_one_gets_through(client.deliver(source, name, overwrite=False, timeout=20) for name in "abc")
+    await connections.close()
+    assert len(files(server)) == 1

@@ -11,6 +11,7 @@ from engine.errors import BadValue, CredentialsRefused, NotDone, Refused, StepFa
 from engine.settings import load_settings
 from engine.steps.email import Email
 from tests.engine.desk import counts
+from tests.engine.steps.pacing import only_one_gets_through
 from tests.servers.mail import HANG_UP, SILENCE, Mailbox
 
 MERGE = """
@@ -213,9 +214,9 @@ WITH_FILES = Email.model_validate(
 )
 
 
-def connect_bench(bench, port, login=""):
+def connect_bench(bench, port, login="", more=""):
     keys = f'url = "smtp://{login}127.0.0.1:{port}"\nfrom = "ops@example.com"\ntls = "none"'
-    bench.configure(f'[connections.mail]\nkind = "smtp"\n{keys}')
+    bench.configure(f'[connections.mail]\nkind = "smtp"\n{keys}\n{more}')
 
 
 async def test_attachments_of_any_length_arrive_whole_and_their_size_is_announced(bench):
@@ -259,6 +260,14 @@ async def test_rows_that_start_together_share_one_wrong_sign_in(bench):
         tries = (bench.perform(WITH_FILES, {"files": []}) for _ in range(10))
         errors = await asyncio.gather(*tries, return_exceptions=True)
     assert [type(error) for error in errors] == [CredentialsRefused] * 10 and len(box.sessions) == 1
+
+
+@pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
+async def test_rows_that_waited_for_the_sign_in_keep_to_the_rate(bench):
+    async with Mailbox().serving(password="right-horse") as box:
+        connect_bench(bench, box.port, "ops:right-horse@", 'rate = "1/h"')
+        await only_one_gets_through(bench.perform(WITH_FILES, {"files": []}) for _ in range(3))
+    assert len(box.messages) == 1
 
 
 async def test_the_check_reports_a_bad_literal_and_a_missing_body(desk, box):

@@ -17,6 +17,7 @@ from engine.errors import BadValue, CredentialsRefused, InDoubt, NotDone, StepFa
 from engine.steps.http import Http
 from engine.values import Placeholder, Table
 from engine.workflow.templates import holds_placeholder
+from tests.engine.steps.pacing import only_one_gets_through
 from tests.servers.api import HANG_UP, NONSENSE, Api, Raw, Reply
 
 TOKEN = "tok/5f2c+9e71"
@@ -328,6 +329,18 @@ async def test_trouble_with_a_token_leaves_no_doubt(bench, api, tokens, answer, 
     tokens.answer = answer
     await raised(error, bench.perform(http(method="POST")))
     assert not api.requests and dict(parse_qsl(tokens.requests[0].body.decode()))["client_secret"] == TOKEN
+
+
+async def test_rows_that_waited_for_a_token_keep_to_the_rate(bench, api, tokens):
+    connect(bench, api.url, f'rate = "1/h"\n{oauth(tokens)}')
+    await only_one_gets_through(bench.perform(http()) for _ in range(3))
+    assert len(api.requests) == 1
+
+
+async def test_a_user_in_the_token_url_gives_way_to_the_clients_credentials(bench, api, tokens):
+    connect(bench, api.url, oauth(tokens).replace("//", "//ana:other@"))
+    assert (await bench.perform(http(method="POST")))["status"] == 200
+    assert base64.b64decode(tokens.requests[0].headers["Authorization"][6:]).startswith(b"app:")
 
 
 async def test_the_probe_changes_nothing_and_notices_refused_credentials(bench, api):
