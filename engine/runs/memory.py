@@ -35,6 +35,7 @@ class Verdict(NamedTuple):
     fate: Fate
     holder: Holder
     replaced: list[Holder]  # unfinished rows that must not run now that this one stands for them
+    goes_back: bool  # it continues as a retry would, which is from a checkpoint
 
     @property
     def runs(self) -> bool:
@@ -52,6 +53,8 @@ class Verdict(NamedTuple):
                 return f"left unknown by {run}: a step may have happened. Run that step again, or mark it as done"
             case "other-steps":
                 return f"stopped part-way in {run}, whose workflow had other steps. Retry that run, or start afresh"
+            case "continues" if self.goes_back:
+                return f"stopped in {run}, and will repeat every step since the last checkpoint, or since the start"
             case "continues":
                 return f"stopped in {run}, and will go on from there"
         return f"stopped in {run}, and will start afresh"
@@ -79,7 +82,8 @@ def verdicts(db: Connection, askers: Sequence[Asker], policy: Policy) -> Iterato
             replaced.append(holder)
         if holder or replaced:
             taken.update(old.id for old in replaced)
-            yield Verdict(asker_id, fate, holder or replaced[0], replaced)
+            holder = holder or replaced[0]
+            yield Verdict(asker_id, fate, holder, replaced, fate == "continues" and journal.goes_back(db, holder.id))
 
 
 def _fate(db: Connection, holder: Holder, policy: Policy) -> Fate:

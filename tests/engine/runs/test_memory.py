@@ -146,6 +146,18 @@ async def test_a_changed_column_that_a_finished_step_used_is_told(desk, api, afr
     assert (await desk.steer("start", draft)).went_well and desk.paths()[2:] == then
 
 
+@pytest.mark.parametrize(
+    ("resumable", "said", "then"), [("true", "go on from there", ["/tell"]), ("false", "repeat", ["/charge", "/tell"])]
+)
+async def test_the_check_tells_when_a_failed_row_will_go_back(desk, api, resumable, said, then):
+    api.script(200, 400, 200)
+    desk.workflow("w", f"{TWO_STEPS}    resumable: {resumable}")
+    await desk.run("w", numbered(1))
+    draft = await desk.prepare("w", numbered(1))
+    assert said in draft.batches[0].forecast.past[0].reason
+    assert (await desk.steer("start", draft)).went_well and desk.paths()[2:] == then
+
+
 async def test_an_unknown_row_stays_unknown_until_it_is_settled_in_either_run(desk, api):
     api.script(HANG_UP, 200)
     desk.workflow("w", TWO_STEPS)
