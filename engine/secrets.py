@@ -1,21 +1,30 @@
 """Keeps secrets out of everything that is shown or stored, even when a server echoes them."""
 
 import base64
-import html
+import functools
 import json
-from urllib.parse import quote, quote_plus
+import re
+from html.entities import html5
+from typing import NamedTuple
 
 from engine.values import Value
 
 MASK = "•••"
 SHORTEST = 6
 """A shorter secret would match ordinary data, and masking it would change what the next step reads."""
+_PLAIN = re.compile("[A-Za-z0-9]+")  # which no encoder changes
+
+
+class _Search(NamedTuple):
+    telltale: str
+    """Part of every spelling, and far quicker to look for."""
+    pattern: str  # compiled only if it is ever needed
 
 
 class Secrets:
     def __init__(self) -> None:
         self._secrets: set[str] = set()
-        self._spellings: tuple[str, ...] = ()
+        self._searches: tuple[_Search, ...] = ()
 
     def add(self, *secrets: str) -> None:
         self._secrets.update(secret for secret in secrets if len(secret) >= SHORTEST)
@@ -27,9 +36,9 @@ class Secrets:
         self._spell()
 
     def mask(self, text: str) -> str:
-        for spelling in self._spellings:
-            if spelling in text:
-                text = text.replace(spelling, MASK)
+        for telltale, pattern in self._searches:
+            if telltale in text:
+                text = re.sub(pattern, MASK, text)
         return text
 
     def mask_within(self, value: Value) -> Value:
@@ -44,21 +53,28 @@ class Secrets:
 
     def _spell(self) -> None:
         # Longest first, or a secret that holds another would be left half readable.
-        spellings = {spelling for secret in self._secrets for spelling in _spellings_of(secret)}
-        self._spellings = tuple(sorted(spellings, key=len, reverse=True))
+        texts = self._secrets | {_in_base64(secret) for secret in self._secrets}
+        self._searches = tuple(map(_search_for, sorted(texts, key=len, reverse=True)))
 
 
-def _spellings_of(secret: str) -> set[str]:
-    raw = secret.encode(errors="replace")
-    in_json = json.dumps(secret)[1:-1]
-    return {
-        secret,
-        base64.b64encode(raw).decode().rstrip("="),
-        quote(raw),
-        quote(raw, safe=""),
-        quote_plus(raw),
-        in_json,
-        in_json.replace("/", "\\/"),
-        json.dumps(secret, ensure_ascii=False)[1:-1],
-        html.escape(secret),
-    }
+def _in_base64(secret: str) -> str:
+    return base64.b64encode(secret.encode(errors="replace")).decode().rstrip("=")
+
+
+def _search_for(text: str) -> _Search:
+    """Encoders differ in which characters they escape, and how, so each one may be spelled in any way."""
+    pattern = "".join(letter if _PLAIN.match(letter) else _spellings_of(letter) for letter in text)
+    return _Search(max(_PLAIN.findall(text), key=len, default=""), pattern)
+
+
+@functools.cache
+def _spellings_of(letter: str) -> str:
+    """In URLs, HTML and JSON, each also inside another of its kind."""
+    code, units = ord(letter), letter.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    in_url = "".join(f"%(?:25)?{byte:02x}" for byte in letter.encode(errors="replace"))
+    in_json = "".join(rf"\\{{1,2}}u{unit}" for unit in units)
+    names = [name for name, meant in html5.items() if meant == letter and name.endswith(";")]
+    in_html = "|".join([f"#0{{0,3}}{code};", f"#x0{{0,3}}{code:x};", *names])
+    after_backslash = re.escape(json.dumps(letter, ensure_ascii=False)[-2] if code < 32 else letter)
+    plus = r"|\+" if letter == " " else ""
+    return rf"(?:(?i:{in_url}|{in_json}|&(?:amp;)?(?:{in_html}))|\\{{1,3}}{after_backslash}|{re.escape(letter)}{plus})"

@@ -131,6 +131,24 @@ def test_a_secret_is_masked_in_its_common_encodings(secret):
         assert secrets.mask(spelling) == "•••"
 
 
+@pytest.mark.parametrize(
+    "echo",
+    [
+        "s3cr%2fet%2bKey%3d9+%26%c3%a9",
+        "s3cr%252Fet%252BKey%253D9%2520%2526%25C3%25A9",
+        "s3cr&#x2F;et+Key&#61;9 &amp;&eacute;",
+        "s3cr&amp;sol;et&plus;Key=9 &amp;amp;é",
+        r"s3cr\u002fet\u002BKey=9 \u0026\u00e9",
+        r"s3cr\\\/et+Key=9 &\\u00e9",
+    ],
+)
+def test_a_secret_is_masked_however_each_character_is_escaped(echo):
+    secrets = Secrets()
+    secrets.add("s3cr/et+Key=9 &é")
+    assert secrets.mask(f"<p>bad key {echo}!</p>") == "<p>bad key •••!</p>"
+    assert secrets.mask(other := echo.replace("Key", "key")) == other
+
+
 def test_loading_imports_no_driver(load, tmp_path):
     load(CRM + '[connections.db]\nkind = "sql"\nurl = "sqlite:///shop.db"')
     script = (
