@@ -84,6 +84,8 @@ class HttpClient:
             location = reply.headers.get("location")
             reply.mask(self._secrets)
             if 200 <= reply.status < 300 or reply.status in accept:
+                if redirects and not reading and _is_another_page(reply, url, self._url(target)):
+                    raise self._landed_on_a_page(reply.status, url)
                 return reply
             if reply.status == 401 and may_refresh and self._oauth:
                 may_refresh = False
@@ -123,6 +125,14 @@ class HttpClient:
         return InDoubt(
             f"{heading} to {start_of(self._secrets.mask(location or 'nowhere'))}, which does not say whether the "
             f"request took effect. If it means success here, add `accept: [{status}]` to the step",
+            heading,
+        )
+
+    def _landed_on_a_page(self, status: int, url: URL) -> InDoubt:
+        heading = f"HTTP {status} from {self._name}: a web page after a redirect"
+        return InDoubt(
+            f"{heading} to {start_of(self._secrets.mask(url.path))}, which may be a sign-in page. "
+            "Check the connection's credentials, or if the address has moved, the step's `path`",
             heading,
         )
 
@@ -233,6 +243,11 @@ def _why_unreachable(error: aiohttp.ClientConnectorError | aiohttp.ConnectionTim
         case aiohttp.ClientConnectorDNSError():
             return f"the name {error.host} was not found"
     return os.strerror(error.errno).lower() if error.errno else "the connection failed"
+
+
+def _is_another_page(reply: Reply, url: URL, asked: URL) -> bool:
+    is_page = "html" in reply.headers.get("content-type", "") and reply.json is None
+    return is_page and url.path.rstrip("/") != asked.path.rstrip("/")
 
 
 def _lost_reply(source: str, error: Exception) -> RowcallError:

@@ -226,7 +226,7 @@ class SmtpClient:
 
     def _refusal(self, stage: Stage, reply: SMTPResponse, whom: str = "", ending: str = "") -> RowcallError:
         said = start_of(self._settings.secrets.mask(reply.message))
-        meaning = meaning_of(stage, reply.code, said)
+        meaning = meaning_of(stage, reply.code, said, has_login=self._connection.login is not None)
         if meaning is CredentialsRefused:
             ending = ". An admin must mend the connection in rowcall.toml, or its account"
         return meaning(

@@ -17,17 +17,18 @@ _ONE_MAILBOX = re.compile(r"[45]\.2\.[0-3]\b")
 _TOO_BIG = re.compile(r"5\.3\.4\b|5\.2\.3\b")
 # Many servers judge the sender only once they know a recipient, or have the whole mail.
 _ABOUT_THE_ACCOUNT = re.compile(
-    r"5\.1\.[78]\b|5\.4\.5\b|5\.7\.(8|57|60)\b|sender address rejected|authentication (is )?required"
-    r"|SendAsDenied|sending (limit|quota)",
+    r"5\.1\.[78]\b|5\.4\.5\b|5\.7\.(8|57|60)\b|sender address rejected|SendAsDenied|sending (limit|quota)",
     re.IGNORECASE,
 )
+_WANTS_SIGN_IN = re.compile(r"authentication (is )?required", re.IGNORECASE)
 
 
-def meaning_of(stage: Stage, code: int, text: str) -> type[RowcallError]:
+def meaning_of(stage: Stage, code: int, text: str, *, has_login: bool) -> type[RowcallError]:
     text = _ADDRESS.sub("", text)
     if not 500 <= code < 600:
         return Throttled if code == 421 or (_SLOW_DOWN.search(text) and not _ONE_MAILBOX.match(text)) else NotDone
-    if code == 530 or _ABOUT_THE_ACCOUNT.search(text):
+    is_closed_list = has_login and stage == "a recipient"  # a pause would come back at every resume
+    if code == 530 or _ABOUT_THE_ACCOUNT.search(text) or (_WANTS_SIGN_IN.search(text) and not is_closed_list):
         return CredentialsRefused
     if stage in ("a recipient", "the mail") or code == 552 or _TOO_BIG.match(text):
         return StepFailed

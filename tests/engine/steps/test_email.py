@@ -291,4 +291,10 @@ async def test_the_check_reports_a_bad_literal_and_a_missing_body(desk, box):
     ],
 )
 def test_replies_are_sorted(stage, code, text, meaning):
-    assert meaning_of(stage, code, text) is meaning
+    assert meaning_of(stage, code, text, has_login=False) is meaning
+
+
+def test_a_closed_list_fails_its_own_row_once_the_sender_has_signed_in():
+    refusal = "a recipient", 550, "5.7.1 RESOLVER.RST.AuthRequired; authentication required"
+    assert meaning_of(*refusal, has_login=True) is StepFailed
+    assert meaning_of(*refusal, has_login=False) is CredentialsRefused

@@ -233,6 +233,14 @@ async def test_redirects_are_followed_only_on_the_same_host(bench, api):
     await raised(StepFailed, bench.perform(http()))
 
 
+async def test_a_change_that_is_redirected_to_a_sign_in_page_is_no_success(bench, api):
+    page = Reply(200, b"<form>Sign in</form>", {"Content-Type": "text/html"})
+    api.script(Reply(307, {}, {"Location": "/login"}), page)
+    assert "sign-in page" in str(await raised(InDoubt, bench.perform(http(json={}))))
+    api.script(Reply(308, {}, {"Location": "/v1/x/"}), page)
+    assert (await bench.perform(http(json={})))["status"] == 200
+
+
 async def test_rows_become_a_table(bench, api):
     api.answer = Reply(200, {"data": {"items": [{"id": 1}, {"id": 2, "name": "Ben"}]}})
     table = (await bench.perform(http(rows="data.items")))["rows"]
