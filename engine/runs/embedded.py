@@ -18,6 +18,7 @@ from engine.runs.journal import Entry, Journal, TopLevelJournal
 from engine.runs.performing import INTERRUPTED, Performance
 from engine.runs.rest import Rest
 from engine.runs.signals import Deadline, Doubt, Failure, Halted, Overdue, Parked
+from engine.runs.started_batches import StartedBatches
 from engine.runs.tables import pages_of
 from engine.steps.kind import Outputs, Page, Request
 from engine.values import Fields, Table
@@ -29,7 +30,6 @@ from storage import journal
 from storage.helpers import NEVER
 
 if TYPE_CHECKING:
-    from engine.runs.batch import Batch
     from engine.runs.live import LiveRun
 
 T = TypeVar("T")
@@ -47,18 +47,12 @@ class Outcome(NamedTuple):
     overdue: bool = False
 
 
-class _Started(NamedTuple):
-    batch: Batch
-    task: asyncio.Task[None]
-    is_replayed: bool  # the run has waited for it before, and will not again, though a retry may have reopened rows
-
-
 class EmbeddedHost:
     """One run's or helper's, for as long as it is in memory."""
 
     __slots__ = (
-        "_batches", "_describe", "_doubt", "_last_breath", "_passed", "_workers", "journal", "live", "rest", "run_id",
-        "started", "writer",
+        "_batches", "_describe", "_doubt", "_last_breath", "_workers", "journal", "live", "rest", "run_id", "started",
+        "writer",
     )  # fmt: skip
 
     def __init__(
@@ -79,8 +73,7 @@ class EmbeddedHost:
         self._describe = describe
         self._workers = workers
         self._doubt: Doubt | None = None
-        self._batches: dict[str, _Started] | None = None
-        self._passed: dict[str, str] | None = None  # the workflows that it replayed without their turn, by path
+        self._batches: StartedBatches | None = None
 
     async def execute(self, scope: Scope, is_guarded: bool = False) -> Outcome:
         """Runs the workflow, and every batch that it starts, to the end. Raises Halted or Parked."""
@@ -99,7 +92,7 @@ class EmbeddedHost:
             outcome = Outcome("skipped", NOT_CHECKED, NOT_CHECKED)
         finally:
             if self._batches:
-                await self._outlast_batches()
+                await self._batches.outlast()
         return self.unless_in_doubt(outcome) if self.journal.doubts else outcome
 
     def unless_in_doubt(self, outcome: Outcome) -> Outcome:
@@ -267,37 +260,23 @@ class EmbeddedHost:
             )
         return [result[0] for result in results if not isinstance(result, BaseException)]
 
-    def _has_ended(self, key: str) -> bool:
-        entry = self.journal.get(key)
-        return entry is not None and entry.state in ("succeeded", "failed")
-
     @contextlib.asynccontextmanager
     async def turn(self, program: Program, key: str, deadline: Deadline | None) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
-            if self._has_ended(caller_of(key)):
-                self._pass_turn(key, program)  # only replayed, and a later call of this same run may have the turn
+            if self.journal.has_ended(caller_of(key)):
+                self._own_batches().pass_turn(key, program)  # a later call of this same run may have the turn
             else:
                 try:
                     await stack.enter_async_context(self.live.runtime.turns.held(self, program.name, key, deadline))
                 except Overdue:
                     if self.journal.is_live:
                         raise
-                    self._pass_turn(key, program)  # it may have ended in time, and can begin no step now
+                    self._own_batches().pass_turn(key, program)  # it may have ended in time, and can begin no step now
             try:
                 yield
             finally:
-                if self._batches and not self._turns_passed(key):
-                    for at, started in list(self._batches.items()):
-                        if started.is_replayed and at.startswith(key):
-                            await self._await_batch(started.task, None)
-
-    def _pass_turn(self, path: str, program: Program) -> None:
-        self._passed = self._passed or {}
-        self._passed[path] = program.name
-
-    def _turns_passed(self, key: str) -> list[str]:
-        """Of the calls around a step, outermost first. Its retried rows must take these for themselves."""
-        return [workflow for path, workflow in (self._passed or {}).items() if key.startswith(path)]
+                if self._batches:
+                    await self._batches.finish_within_turn(key)
 
     async def program(self, name: str, caller: Program) -> Program:
         return await self.live.callee(name, caller)
@@ -306,62 +285,12 @@ class EmbeddedHost:
         return pages_of(table, self.live.runtime.db)
 
     async def start_batch(self, step: Step, key: str, helpers: Helpers, deadline: Deadline | None) -> Outputs:
-        from engine.runs.batch import Batch  # which in turn makes a host for each row
-
-        batch = await Batch.of_step(self, step, key, helpers, deadline)
-        self.note(step, key, "running")
-        await batch.pass_guards(key, deadline)
-        is_awaited = not getattr(step.body, "complete_immediately", False)
-        outputs = {} if is_awaited else (await batch.standing())[0]
-        is_replayed = self._has_ended(key) and (is_awaited or _is_awaited_later(step, helpers.callers[-1]))
-        self.resting().busy += 1
-        self._batches = self._batches or {}
-        self._batches[key] = _Started(
-            batch, asyncio.create_task(self._keep_going(batch, key, is_replayed)), is_replayed
-        )
-        return outputs
-
-    async def _keep_going(self, batch: Batch, key: str, is_replayed: bool) -> None:
-        rest = self.resting()
-
-        async def drive() -> None:
-            while (wake_at := await batch.drive()) is not None:
-                await rest.wait(wake_at)
-
-        try:
-            if is_replayed and (passed := self._turns_passed(key)):
-                await self.live.runtime.turns.for_retried_rows(self, passed, key, batch.id, drive)
-            else:
-                await drive()
-        finally:
-            rest.stir()
-            rest.strand_stops()
+        return await self._own_batches().start(step, key, helpers, deadline)
 
     async def finish_batch(self, key: str, deadline: Deadline | None) -> tuple[Outputs, dict[str, int]]:
-        assert self._batches
-        batch, task, _ = self._batches[key]
-        await self._await_batch(task, deadline)
-        return await batch.standing()
+        return await self._own_batches().finish(key, deadline)
 
-    async def _await_batch(self, task: asyncio.Task[None], deadline: Deadline | None) -> None:
-        while not task.done():
-            if deadline and time.time() >= deadline.at:
-                raise Overdue(deadline)
-            try:
-                await self.resting().wait(deadline.at if deadline else NEVER)
-            except Halted:
-                await asyncio.wait([task])  # its last rows may be the ones in flight
-        task.result()
-
-    async def _outlast_batches(self) -> None:
-        assert self._batches
-        tasks = [started.task for started in self._batches.values()]
-        try:
-            for task in tasks:
-                await self._await_batch(task, None)
-        finally:
-            await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def _is_awaited_later(step: Step, program: Program) -> bool:
-    return step.id is not None and any(getattr(other.body, "batch", None) == step.id for _, other in program.steps)
+    def _own_batches(self) -> StartedBatches:
+        if self._batches is None:
+            self._batches = StartedBatches(self)
+        return self._batches

@@ -66,6 +66,10 @@ class Journal:
         stored = self._past.get(key)
         return Entry.of(stored) if stored and not stored.redo else None
 
+    def has_ended(self, key: str) -> bool:
+        entry = self.get(key)
+        return entry is not None and entry.state in ("succeeded", "failed")
+
     def superseded(self, key: str) -> tuple[Entry, int] | None:
         """What a step that is to run again did before, and how it was marked."""
         stored = self._past.get(key)
