@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 import tomllib
 from collections.abc import Callable, Collection, Iterable
@@ -206,9 +207,6 @@ def _rendered(query: Template, fields: Fields) -> dict[str, Value]:
     names: list[str] = []
 
     def write(value: Value) -> str:
-        if type(value) is str:
-            values.append(value)
-            return VALUE
         if isinstance(value, Identifier):
             names.append(_name(value))
             return NAME
@@ -247,14 +245,13 @@ def _only_cell(item: Value) -> Value:
 def _bound(queries: list[dict[str, Value]], dialect: str) -> list[Bound]:
     bound = []
     for query in queries:
-        values, names = query["values"], tuple(query["names"])
+        values, names = iter(query["values"]), iter(query["names"])
         for statement in statements_in(query["sql"], dialect):
             if statement.problem:  # `check` cannot see every way through a template's conditions
                 raise StepFailed(statement.problem)
             named = statement.marks.count(NAME)
-            valued = len(statement.marks) - named
-            bound.append((statement, names[:named], values[:valued]))
-            values, names = values[valued:], names[named:]
+            own_values = list(itertools.islice(values, len(statement.marks) - named))
+            bound.append((statement, tuple(itertools.islice(names, named)), own_values))
     if not bound:
         raise StepFailed("The SQL is empty for these values. Give the step an `if` to skip it instead")
     return bound

@@ -28,10 +28,7 @@ class Work:
 
     @property
     def is_writing(self) -> bool:
-        for statement, _, _ in self.statements:
-            if not statement.is_query:
-                return True
-        return self.into is not None
+        return self.into is not None or not all(statement.is_query for statement, _, _ in self.statements)
 
 
 class Transaction:
@@ -45,12 +42,7 @@ class Transaction:
         self.partly_kept = False
         """A table that cannot undo may have been changed, so any failure leaves doubt."""
 
-    def run(self, work: Work) -> Awaitable[Result]:
-        if len(work.statements) == 1 and work.into is None:
-            return self._send(work.statements[0], work.save)
-        return self._run_in_turn(work)
-
-    async def _run_in_turn(self, work: Work) -> Result:
+    async def run(self, work: Work) -> Result:
         *earlier, last = work.statements
         for bound in earlier:
             await self._send(bound, None)
@@ -119,14 +111,14 @@ class Transaction:
         statement, names, values = bound
         dialect, session = self.dialect, self.session
         sql, parameters = before + dialect.native(statement, names), [*map(dialect.bound, values)]
-        execute = session.stream if save and statement.is_query else session.execute
+
+        async def send() -> Result:
+            execute = session.stream if save and statement.is_query else session.execute
+            return await self.result(await execute(sql, parameters), save)
+
         if dialect.commits_by_itself(statement):
-
-            async def send() -> Result:
-                return await self.result(await execute(sql, parameters), save)
-
             result = await self.may_commit(send, as_it_goes=statement.verb == "call")
         else:
-            result = await self.result(await execute(sql, parameters), save)
+            result = await send()
         self._has_work |= not statement.is_query
         return result
