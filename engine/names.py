@@ -17,6 +17,11 @@ def field_name(written: str) -> str:
     return "--".join(name_of(part) for part in written.split("--"))
 
 
+def unhyphenated(name: str) -> str:
+    """A column still matches a name that differs only in hyphens, as `e-mail` does from `email`."""
+    return name.replace("-", "")
+
+
 def _in_word(character: str) -> bool:
     # Marks count, or Hindi and Thai headers would fall apart at every vowel sign.
     return unicodedata.category(character)[0] in "LNM"

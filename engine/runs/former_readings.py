@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from engine.names import name_of
+from engine.names import name_of, unhyphenated
 from engine.packing import unpack
 from engine.runs.forecast import unpack_report
 from engine.sheets.contract import CheckedRow, Report
@@ -53,7 +53,7 @@ def _shared_places(ours: Report, theirs: Report) -> dict[int, int]:
 
 
 def _plain(header: str) -> str:
-    return name_of(header).replace("-", "")
+    return unhyphenated(name_of(header))
 
 
 def _digest(packed_cells: bytes, places: Sequence[int]) -> bytes:

@@ -4,7 +4,7 @@ import collections
 import re
 
 from engine.errors import Refused, did_you_mean, shorten
-from engine.names import name_of
+from engine.names import name_of, unhyphenated
 from engine.sheets.cells import address, text_of
 from engine.sheets.contract import Misfit, Reading, Wants
 from engine.sheets.grid import Grid, Row
@@ -36,11 +36,11 @@ def find_header(grid: Grid, reading: Reading, wants: Wants) -> Row:
     if reading.header_row is not None:
         return _given_header(grid, reading.header_row)
     names = [name for name in wanted_names(wants) if not is_positional(name, reading)]
-    named = {name: _unhyphenated(name_of(reading.mapping.get(name, name))) for name in names}
+    named = {name: unhyphenated(name_of(reading.mapping.get(name, name))) for name in names}
     needed = {header for name, header in named.items() if is_needed(name, wants, reading)}
 
     def held(row: Row) -> set[str]:
-        return {_unhyphenated(name_of(text_of(cell)[:300])) for cell in row[1] if cell is not None}
+        return {unhyphenated(name_of(text_of(cell)[:300])) for cell in row[1] if cell is not None}
 
     header = first_after_titles([row for row in grid.head if row[0] not in grid.hidden] or grid.head)
     if needed and not needed <= held(header):
@@ -60,10 +60,6 @@ def _given_header(grid: Grid, number: int) -> Row:
         if row[0] >= number:
             return row if row[0] == number else (number, [])
     raise Refused(f"The header row cannot be {number}: the sheet ends before it.")
-
-
-def _unhyphenated(name: str) -> str:
-    return name.replace("-", "")
 
 
 class Layout:
@@ -141,7 +137,7 @@ class Layout:
             return sorted({*self._holding(sought, among), *([index] if index < width and self._is_own(index) else [])})
         if name in reading.mapping and (exact := [index for index in among if self._headers[index] == written.strip()]):
             return exact
-        alike = [index for index, found in among.items() if _unhyphenated(found) == _unhyphenated(sought)]
+        alike = [index for index, found in among.items() if unhyphenated(found) == unhyphenated(sought)]
         return self._holding(sought, among) or alike
 
     @staticmethod

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-import os
 import time
 import uuid
 import weakref
@@ -21,6 +20,7 @@ from temporalio.client import WorkflowFailureError
 from temporalio.worker import Worker
 
 from engine.errors import InDoubt
+from engine.files import flush_to_disk
 from engine.packing import pack, unpack
 from engine.runs.tables import RunFiles
 from engine.steps.kind import Outputs
@@ -168,8 +168,6 @@ class Fleet:
 def _own_queue(path: Path) -> str:
     """Its name is made once and kept, so that homes can share a namespace and a restarted bot finds its steps."""
     if not path.exists() or not path.stat().st_size:
-        with path.open("w") as file:
-            file.write(f"rowcall-bot-{uuid.uuid4().hex}")
-            file.flush()
-            os.fsync(file.fileno())
+        path.write_text(f"rowcall-bot-{uuid.uuid4().hex}")
+        flush_to_disk(path)
     return path.read_text().strip()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from engine.names import name_of
+from engine.names import name_of, unhyphenated
 from engine.packing import unpack
 from engine.sheets.cells import text_of
 from engine.sheets.workbooks.delimited import write_csv
@@ -16,7 +16,7 @@ def write_results(path: Path, sheet: ResultsSheet, rows: Iterable[ResultRow]) ->
     """As XLSX or CSV, by the path's suffix."""
     headers = [*sheet.columns, *OWN_HEADERS]
     # An input also matches a header that differs only in hyphens, so those count as the same too.
-    headers += set_apart(sheet.outputs, headers, "output", key=lambda header: name_of(header).replace("-", ""))
+    headers += set_apart(sheet.outputs, headers, "output", key=lambda header: unhyphenated(name_of(header)))
     match path.suffix.lower():
         case ".xlsx":
             _write_workbook(path, sheet, headers, rows)
