@@ -12,7 +12,7 @@ from engine.values import Value
 MASK = "•••"
 SHORTEST = 6
 """A shorter secret would match ordinary data, and masking it would change what the next step reads."""
-_PLAIN = re.compile("[A-Za-z0-9]+")  # which no encoder changes
+_ESCAPABLE = re.compile("[^A-Za-z0-9]")
 
 
 class _Search(NamedTuple):
@@ -63,8 +63,7 @@ def _in_base64(secret: str) -> str:
 
 def _search_for(text: str) -> _Search:
     """Encoders differ in which characters they escape, and how, so each one may be spelled in any way."""
-    pattern = "".join(letter if _PLAIN.match(letter) else _spellings_of(letter) for letter in text)
-    return _Search(max(_PLAIN.findall(text), key=len, default=""), pattern)
+    return _Search(max(_ESCAPABLE.split(text), key=len), _ESCAPABLE.sub(lambda found: _spellings_of(found[0]), text))
 
 
 @functools.cache
